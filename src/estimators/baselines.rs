@@ -1,0 +1,86 @@
+//! The two ways of not learning what tasks share.
+
+use ndarray::ArrayRef1;
+
+use super::projected_ols::least_squares;
+use super::{Estimator, TaskModel, Transfer};
+use crate::control::Control;
+use crate::error::Result;
+use crate::geometry::{Batch, column_of};
+use crate::models::Tasks;
+
+/// Ignores the training tasks: minimum-norm least squares on the new task's rows, and the zero
+/// model if it has none. It is its own fit, so [`adapt`](Transfer::adapt) works at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Alone {
+    pub(super) intercept: bool,
+    /// Known once fitted.
+    pub(super) dimension: Option<usize>,
+}
+
+impl Alone {
+    /// Without an intercept.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether to fit an intercept. Default off.
+    #[must_use]
+    pub fn intercept(self, intercept: bool) -> Self {
+        Self { intercept, ..self }
+    }
+}
+
+impl Estimator for Alone {
+    type Fit = Self;
+
+    fn fit_with(&self, tasks: &Tasks, _: &mut Control<'_>) -> Result<Self> {
+        Ok(Self { dimension: Some(tasks.dimension()), ..*self })
+    }
+}
+
+impl Transfer for Alone {
+    fn adapt_batch(&self, x: Batch<'_>, y: &ArrayRef1<f64>) -> Result<TaskModel> {
+        let dimension = self.dimension.unwrap_or(x.dimension());
+        crate::error::ensure::at_least("features", 1, dimension)?;
+        least_squares(x, y, dimension, None, self.intercept)
+    }
+}
+
+/// Ignores the differences between tasks: one regression on all training rows, which a new
+/// task's rows do not change. O(n d^2).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pooled {
+    intercept: bool,
+}
+
+impl Pooled {
+    /// Without an intercept.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether to fit one intercept for all tasks. Default off.
+    #[must_use]
+    pub fn intercept(self, intercept: bool) -> Self {
+        Self { intercept }
+    }
+}
+
+impl Estimator for Pooled {
+    type Fit = TaskModel;
+
+    fn fit_with(&self, tasks: &Tasks, _: &mut Control<'_>) -> Result<TaskModel> {
+        let all = tasks.pooled();
+        least_squares(all.batch(), &all.y(), tasks.dimension(), None, self.intercept)
+    }
+}
+
+/// A fixed model transfers as itself, whatever the new task's rows.
+impl Transfer for TaskModel {
+    fn adapt_batch(&self, x: Batch<'_>, y: &ArrayRef1<f64>) -> Result<TaskModel> {
+        x.require_complete(self.slopes.len())?;
+        column_of(y, "targets", x.len())?;
+        Ok(self.clone())
+    }
+}

@@ -1,0 +1,196 @@
+//! The paper's regularised least squares over a factored matrix of coefficients.
+
+mod factors;
+mod objective;
+mod start;
+#[cfg(feature = "serde")]
+mod stored;
+
+use ndarray::{Array1, ArrayRef1};
+
+use super::{Estimator, Objective, Optimizer, ProjectedOls, TaskModel, Transfer};
+use crate::control::{Budget, Control, FitReport};
+use crate::error::{Result, ensure};
+use crate::geometry::{Batch, Subspace};
+use crate::models::{TaskId, TaskIndex, Tasks};
+
+pub use factors::{ConstraintSet, Factors};
+pub use objective::LandscapeObjective;
+pub use start::Start;
+
+/// Minimises equation 4 of the paper over U (t x r) and V (d x r), and returns the span of V:
+///
+/// f(U, V) = (2 t / n) sum (y - x' V u_task)^2 + (1 / 2) |U'U - V'V|^2
+///
+/// One evaluation costs O(n d + t d r), and a task of more than d rows counts as d. No d x d
+/// matrix is formed unless [whitening](Self::whiten) is on. With row weights, each square is
+/// weighted and n is their sum.
+///
+/// Each task has r free parameters, so tasks need well over r rows. With fewer, prefer
+/// [`RandomEffects`](super::RandomEffects).
+///
+/// ```
+/// use subspaces::{estimators::Landscape, prelude::*};
+///
+/// let x = [[1.0, 0.0], [0.0, 1.0], [1.0, 0.0], [0.0, 1.0]];
+/// let tasks = Tasks::from_rows(&x, &[1.0, 2.0, -3.0, -6.0], ["a", "a", "b", "b"])?;
+/// let fit = Landscape::new(1).fit(&tasks)?;
+/// assert!(fit.report().converged());
+/// let model = fit.adapt(&[[1.0, 0.0]], &[5.0])?;
+/// assert!((model.slopes()[1] - 10.0).abs() < 1e-6);
+/// # Ok::<(), subspaces::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Landscape {
+    rank: usize,
+    intercept: bool,
+    whiten: bool,
+    start: Start,
+    optimizer: Optimizer,
+    budget: Budget,
+}
+
+impl Landscape {
+    /// Finds a subspace of this rank, from 1 to the lesser of d and the number of tasks.
+    pub fn new(rank: usize) -> Self {
+        Self {
+            rank,
+            intercept: false,
+            whiten: false,
+            start: Start::default(),
+            optimizer: Optimizer::default(),
+            budget: Budget::default(),
+        }
+    }
+
+    /// Whether every task has its own intercept, so that its rows are centred. Default off.
+    #[must_use]
+    pub fn intercept(self, intercept: bool) -> Self {
+        Self { intercept, ..self }
+    }
+
+    /// Whether to search in coordinates in which the features are uncorrelated and of unit
+    /// variance. The minimum is the same, and is found far sooner when features are correlated or
+    /// in mixed units. Default off.
+    #[must_use]
+    pub fn whiten(self, whiten: bool) -> Self {
+        Self { whiten, ..self }
+    }
+
+    /// Where the search begins. Default [`Start::Moments`].
+    #[must_use]
+    pub fn start(self, start: Start) -> Self {
+        Self { start, ..self }
+    }
+
+    /// The minimiser and its stopping rule. Default [`Optimizer::lbfgs`]. It sees the data scaled
+    /// to about unit size.
+    #[must_use]
+    pub fn optimizer(self, optimizer: Optimizer) -> Self {
+        Self { optimizer, ..self }
+    }
+
+    /// The cap on the memory of whitening's d x d matrix.
+    #[must_use]
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// f on these tasks, in the user's units, for your own optimiser. Only the rank and the
+    /// intercept apply. To turn your result into a fit, pass it as [`Start::Given`].
+    ///
+    /// # Errors
+    /// If the rank is out of range.
+    pub fn objective<'a>(&self, tasks: &'a Tasks) -> Result<LandscapeObjective<'a>> {
+        ensure::rank(self.rank, 1, tasks.dimension().min(tasks.len()))?;
+        Ok(LandscapeObjective::new(tasks, self.rank, self.intercept))
+    }
+}
+
+impl Estimator for Landscape {
+    type Fit = LandscapeFit;
+
+    fn fit_with(&self, tasks: &Tasks, control: &mut Control<'_>) -> Result<LandscapeFit> {
+        let mut objective = self.objective(tasks)?;
+        if self.whiten {
+            self.budget
+                .admit_square(tasks.dimension(), "raise the budget, or turn whitening off")?;
+        }
+        let units = objective.normalize(self.whiten)?;
+        let start = objective.pack(&self.start.factors(&objective, &units)?)?;
+        let minimum = self.optimizer.minimize_with(&objective, &start, control)?;
+
+        // Balancing keeps U V' and zeroes the penalty, which leaves the squared error.
+        let balanced = objective.unpack(&minimum.point)?.balanced()?;
+        let error = objective.value(&objective.pack(&balanced)?)? * units.y * units.y;
+        let (factors, effective_rank) = (units.to_user(&balanced)?, balanced.effective_rank());
+        let intercepts = tasks.iter().enumerate().map(|(j, task)| {
+            let (x_center, y_center) = super::transform::centers(&task, self.intercept);
+            if self.intercept { y_center - factors.slopes(j).dot(&x_center) } else { 0.0 }
+        });
+        let intercepts: Array1<f64> = intercepts.collect();
+        ensure::finite("the fit overflowed; rescale the data", intercepts.iter().chain([&error]))?;
+        Ok(LandscapeFit {
+            ols: ProjectedOls::new(factors.subspace()).intercept(self.intercept),
+            report: FitReport { objective: error, ..minimum.report },
+            index: tasks.index().clone(),
+            factors,
+            intercepts,
+            effective_rank,
+        })
+    }
+}
+
+/// The result of [`Landscape`]. It adapts by [`ProjectedOls`], with the fit's intercept.
+#[derive(Clone, Debug)]
+pub struct LandscapeFit {
+    ols: ProjectedOls,
+    factors: Factors,
+    intercepts: Array1<f64>,
+    index: TaskIndex,
+    effective_rank: usize,
+    report: FitReport,
+}
+
+impl LandscapeFit {
+    /// The span of V, in the user's units, with the axis that the tasks use most first.
+    pub fn subspace(&self) -> &Subspace {
+        &self.ols.subspace
+    }
+
+    /// The balanced factors. U has a row for each task, in order of first appearance.
+    pub fn factors(&self) -> &Factors {
+        &self.factors
+    }
+
+    /// How many singular values of U V' are above 1e-6 of the largest. The subspace's other axes
+    /// are arbitrary.
+    pub fn effective_rank(&self) -> usize {
+        self.effective_rank
+    }
+
+    /// f at [`factors`](Self::factors), and why the search stopped.
+    pub fn report(&self) -> &FitReport {
+        &self.report
+    }
+
+    /// The model of a training task, or `None` for any other id.
+    pub fn task(&self, id: impl Into<TaskId>) -> Option<TaskModel> {
+        let j = self.index.find(&id.into())?;
+        TaskModel::point(self.factors.slopes(j), self.intercepts[j], None).ok()
+    }
+}
+
+impl Transfer for LandscapeFit {
+    fn adapt_batch(&self, x: Batch<'_>, y: &ArrayRef1<f64>) -> Result<TaskModel> {
+        self.ols.adapt_batch(x, y)
+    }
+
+    fn subspace(&self) -> Option<&Subspace> {
+        Some(&self.ols.subspace)
+    }
+
+    fn report(&self) -> Option<&FitReport> {
+        Some(&self.report)
+    }
+}

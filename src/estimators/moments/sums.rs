@@ -1,0 +1,233 @@
+//! The running sums behind both moment estimators.
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::MomentsFit;
+use crate::control::Budget;
+use crate::error::{Error, Result, ensure};
+use crate::estimators::ProjectedOls;
+use crate::estimators::transform::{centers, whitener};
+use crate::geometry::Subspace;
+use crate::linalg::kernels::{flat, flat_mut, vectorized};
+use crate::linalg::{self, binary_scale, parallel};
+use crate::models::Tasks;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Settings {
+    pub rank: usize,
+    pub intercept: bool,
+    pub whiten: bool,
+    pub budget: Budget,
+}
+
+/// Fourth powers leave the range of `f64` early. So the sums are of features and targets divided
+/// by powers of two, their units, which rise with the largest value seen.
+#[derive(Clone, Debug)]
+pub(super) struct Sums {
+    pub settings: Settings,
+    pub x_units: Array1<f64>,
+    pub y_unit: f64,
+    /// The moment matrix times `count`.
+    pub moments: Array2<f64>,
+    pub count: f64,
+    /// For whitening: the sum of w x x', and of w.
+    pub features: Option<Array2<f64>>,
+    pub weight: f64,
+}
+
+fn unit_of(magnitude: f64) -> f64 {
+    binary_scale(magnitude.max(f64::MIN_POSITIVE))
+}
+
+impl Sums {
+    pub(super) fn new(settings: Settings, dimension: usize) -> Result<Self> {
+        ensure::dimension_and_rank(dimension, settings.rank)?;
+        settings.budget.admit_square(
+            dimension,
+            "raise the budget, or use `Landscape`, which forms no d x d matrix",
+        )?;
+        let moments = Array2::zeros((dimension, dimension));
+        let features = settings.whiten.then(|| moments.clone());
+        Ok(Self {
+            settings,
+            x_units: Array1::from_elem(dimension, unit_of(0.0)),
+            y_unit: unit_of(0.0),
+            moments,
+            count: 0.0,
+            features,
+            weight: 0.0,
+        })
+    }
+
+    pub(super) fn dimension(&self) -> usize {
+        self.x_units.len()
+    }
+
+    /// Raises the units to cover these magnitudes. Returns the factor by which each entry of a
+    /// sum of y x shrank.
+    pub(super) fn cover(&mut self, x_extents: &[f64], y_extent: f64) -> Array1<f64> {
+        let x_units: Array1<f64> = self
+            .x_units
+            .iter()
+            .zip(x_extents)
+            .map(|(unit, &extent)| unit.max(unit_of(extent)))
+            .collect();
+        let y_unit = self.y_unit.max(unit_of(y_extent));
+        let x_ratios = &self.x_units / &x_units;
+        let ratios = &x_ratios * (self.y_unit / y_unit);
+        if self.weight > 0.0 && ratios.iter().any(|&ratio| ratio != 1.0) {
+            scale_both_sides(&mut self.moments, &ratios);
+            self.features.iter_mut().for_each(|features| scale_both_sides(features, &x_ratios));
+        }
+        (self.x_units, self.y_unit) = (x_units, y_unit);
+        ratios
+    }
+
+    /// Checks the tasks, and adds to the sums that whitening needs. The units must cover them.
+    pub(super) fn admit<'a>(&mut self, tasks: &'a Tasks) -> Rows<'a> {
+        let centers = self.settings.intercept.then(|| {
+            parallel::map(
+                tasks.len(),
+                parallel::pieces_for(tasks.rows() * tasks.dimension()),
+                |j| centers(&tasks.task(j), true),
+            )
+        });
+        let rows = Rows {
+            tasks,
+            centers,
+            origin: vec![0.0; self.dimension()],
+            x_factors: self.x_units.recip(),
+            y_factor: self.y_unit.recip(),
+        };
+        if let Some(features) = &mut self.features {
+            *features += &rows.gram(|_, _, weight| weight.sqrt());
+        }
+        self.weight +=
+            tasks.pooled().weights().map_or(tasks.rows() as f64, |weights| weights.sum());
+        rows
+    }
+
+    pub(super) fn cover_tasks(&mut self, tasks: &Tasks) -> Result<Array1<f64>> {
+        ensure::length("columns", self.dimension(), tasks.dimension())?;
+        Ok(self.cover(tasks.extents(), linalg::max_abs(tasks.pooled().y())))
+    }
+
+    /// Rows that may be parts of tasks cannot be centred.
+    pub(super) fn require_no_intercept(&self) -> Result<()> {
+        if !self.settings.intercept {
+            return Ok(());
+        }
+        Err(Error::Unsupported {
+            what: "an intercept for each task needs the task whole",
+            alternative: "pass whole tasks to `update_tasks`",
+        })
+    }
+
+    /// Adds another's sums. Returns the factors of [`cover`](Self::cover) for this one and the other.
+    pub(super) fn merge(&mut self, other: &Self) -> Result<(Array1<f64>, Array1<f64>)> {
+        ensure::same("the dimension", self.dimension(), other.dimension())?;
+        ensure::same("intercept", self.settings.intercept, other.settings.intercept)?;
+        ensure::same("whiten", self.settings.whiten, other.settings.whiten)?;
+        let mut other = other.clone();
+        let ratios = (
+            self.cover(flat(&other.x_units), other.y_unit),
+            other.cover(flat(&self.x_units), self.y_unit),
+        );
+        self.moments += &other.moments;
+        self.features.iter_mut().zip(&other.features).for_each(|(ours, theirs)| *ours += theirs);
+        self.count += other.count;
+        self.weight += other.weight;
+        Ok(ratios)
+    }
+
+    /// The moment matrix in the user's units.
+    pub(super) fn matrix(&self) -> Result<Array2<f64>> {
+        let mut matrix = &self.moments / self.count;
+        scale_both_sides(&mut matrix, &(&self.x_units * self.y_unit));
+        ensure::finite("the moment matrix overflowed; rescale the data", &matrix)?;
+        Ok(matrix)
+    }
+
+    pub(super) fn fit(&self) -> Result<MomentsFit> {
+        let Settings { rank, intercept, .. } = self.settings;
+        let mut matrix = &self.moments / self.count;
+        let (directions, values, unit) = if let Some(features) = &self.features {
+            let basis = whitener((features / self.weight).view())?;
+            let matrix =
+                linalg::product(basis.t(), linalg::product(matrix.view(), basis.view()).view());
+            let eigen = linalg::leading_eigen(matrix.view(), rank.min(basis.ncols()))?;
+            let directions = linalg::product(basis.view(), eigen.vectors.view())
+                / self.x_units.view().insert_axis(Axis(1));
+            (directions, eigen.values, self.y_unit)
+        } else {
+            let largest = linalg::max_abs(&self.x_units);
+            scale_both_sides(&mut matrix, &(&self.x_units / largest));
+            let eigen = linalg::leading_eigen(matrix.view(), rank)?;
+            (eigen.vectors, eigen.values, largest * self.y_unit)
+        };
+        let eigenvalues =
+            Array1::from_shape_fn(rank, |i| values.get(i).map_or(0.0, |value| value * unit * unit));
+        ensure::finite(
+            "the moment matrix overflowed; rescale the data",
+            eigenvalues.iter().chain(&directions),
+        )?;
+        Ok(MomentsFit {
+            ols: ProjectedOls::new(Subspace::from_directions(directions, rank))
+                .intercept(intercept),
+            eigenvalues,
+        })
+    }
+}
+
+fn scale_both_sides(matrix: &mut Array2<f64>, factors: &Array1<f64>) {
+    *matrix *= factors;
+    *matrix *= &factors.view().insert_axis(Axis(1));
+}
+
+/// The tasks' rows, centred if need be, and in the sums' units.
+pub(super) struct Rows<'a> {
+    tasks: &'a Tasks,
+    centers: Option<Vec<(Array1<f64>, f64)>>,
+    origin: Vec<f64>,
+    x_factors: Array1<f64>,
+    y_factor: f64,
+}
+
+impl Rows<'_> {
+    /// Writes each of the rows in `range` times `factor(task, target, weight)`.
+    pub(super) fn write(
+        &self,
+        range: std::ops::Range<usize>,
+        out: &mut [f64],
+        factor: impl Fn(usize, f64, f64) -> f64,
+    ) {
+        let (all, starts) = (self.tasks.pooled(), self.tasks.starts());
+        let mut task = starts.partition_point(|&start| start <= range.start) - 1;
+        vectorized(
+            #[inline(always)]
+            || {
+                for (i, out) in range.zip(out.chunks_exact_mut(self.origin.len())) {
+                    task += usize::from(i == starts[task + 1]);
+                    let (x_center, y_center) =
+                        self.centers.as_ref().map_or((&self.origin[..], 0.0), |centers| {
+                            (flat(&centers[task].0), centers[task].1)
+                        });
+                    let factor =
+                        factor(task, (all.y()[i] - y_center) * self.y_factor, all.weight(i));
+                    for (((out, x), center), unit) in
+                        out.iter_mut().zip(all.row(i)).zip(x_center).zip(flat(&self.x_factors))
+                    {
+                        *out = (x - center) * unit * factor;
+                    }
+                }
+            },
+        );
+    }
+
+    /// The sum of factor^2 x x'.
+    pub(super) fn gram(&self, factor: impl Fn(usize, f64, f64) -> f64 + Sync) -> Array2<f64> {
+        linalg::blocked_gram(self.tasks.rows(), self.origin.len(), |range, mut out| {
+            self.write(range, flat_mut(&mut out), &factor)
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! Least squares inside a subspace.
+
+use ndarray::{Array1, ArrayRef1, Axis};
+
+use super::transform::weighted_mean;
+use super::{TaskModel, Transfer};
+use crate::error::{Result, ensure};
+use crate::geometry::{AsBatch, AsRow, Batch, Subspace, column_of};
+use crate::linalg;
+
+/// The paper's Algorithm 2: the slopes are B pinv(X B) y, for the basis B of a subspace.
+///
+/// Where the rows leave them open, the slopes are the shortest in the user's units. Singular
+/// values below epsilon * max(n, d) * the largest count as zero. O(n d r).
+///
+/// ```
+/// use subspaces::{estimators::ProjectedOls, geometry::Subspace};
+///
+/// let line = Subspace::from_rows(&[[1.0, 2.0, 2.0]])?;
+/// let model = ProjectedOls::new(line).fit(&[[1.0, 0.0, 1.0]], &[12.0])?;
+/// assert!((model.predict(&[[0.0, 1.0, 0.0]])?[0] - 8.0).abs() < 1e-12);
+/// # Ok::<(), subspaces::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct ProjectedOls {
+    pub(super) subspace: Subspace,
+    pub(super) intercept: bool,
+}
+
+impl ProjectedOls {
+    /// Slopes from this subspace.
+    pub fn new(subspace: Subspace) -> Self {
+        Self { subspace, intercept: false }
+    }
+
+    /// Whether to fit an intercept, which is free of the subspace. Default off.
+    #[must_use]
+    pub fn intercept(self, intercept: bool) -> Self {
+        Self { intercept, ..self }
+    }
+
+    /// Fits n x d features and n targets. For row weights, pass a [`Batch`].
+    ///
+    /// # Errors
+    /// If there is no row, the shapes are wrong, or an entry is missing or not finite.
+    /// [`adapt`](Transfer::adapt) differs only in giving the zero model for no rows.
+    pub fn fit(&self, x: impl AsBatch, y: impl AsRow) -> Result<TaskModel> {
+        let x = x.as_batch()?;
+        ensure::at_least(
+            "rows of positive weight",
+            1,
+            x.rows().filter(|row| row.weight() > 0.0).count(),
+        )?;
+        self.adapt(x, y)
+    }
+}
+
+impl Transfer for ProjectedOls {
+    fn adapt_batch(&self, x: Batch<'_>, y: &ArrayRef1<f64>) -> Result<TaskModel> {
+        least_squares(x, y, self.subspace.dimension(), Some(&self.subspace), self.intercept)
+    }
+
+    fn subspace(&self) -> Option<&Subspace> {
+        Some(&self.subspace)
+    }
+}
+
+/// The shortest weighted least squares slopes, within a subspace or the whole space.
+pub(super) fn least_squares(
+    x: Batch<'_>,
+    y: &ArrayRef1<f64>,
+    dimension: usize,
+    within: Option<&Subspace>,
+    intercept: bool,
+) -> Result<TaskModel> {
+    x.require_complete(dimension)?;
+    let mut y = column_of(y, "targets", x.len())?;
+    let weights: Array1<f64> = x.rows().map(|row| row.weight()).collect();
+    let counted = weights.iter().filter(|&&weight| weight > 0.0).count();
+    if counted == 0 {
+        return TaskModel::point(Array1::zeros(dimension), 0.0, Some(0));
+    }
+    let (mut x_mean, mut y_mean) = (Array1::zeros(dimension), 0.0);
+    let mut x = x.to_array();
+    if intercept {
+        x_mean = weighted_mean(x.view(), Some(weights.view()));
+        y_mean = weighted_mean(y.view().insert_axis(Axis(1)), Some(weights.view()))[0];
+        x -= &x_mean;
+        y -= y_mean;
+    }
+    let roots = (&weights / linalg::max_abs(&weights)).sqrt();
+    x *= &roots.view().insert_axis(Axis(1));
+    y *= &roots;
+
+    // X B can be all rounding error, so its singular values are judged on the scale of X.
+    let scale = linalg::length(&x) / (counted.min(dimension) as f64).sqrt();
+    let mut svd = match within {
+        Some(subspace) => linalg::svd(linalg::product(x.view(), subspace.basis()).view())?,
+        None => linalg::svd(x.view())?,
+    };
+    let cutoff =
+        f64::EPSILON * counted.max(dimension) as f64 * scale.max(linalg::max_abs(&svd.values));
+    if let Some(subspace) = within {
+        svd.v = linalg::product(subspace.basis(), svd.v.view());
+    }
+    // Centring lays bare the rounding of each entry, which is relative to the column's mean.
+    let rounding = x_mean.abs() * (2.0 * f64::EPSILON * linalg::length(&roots));
+    let (mut slopes, mut rank) = (Array1::zeros(dimension), 0);
+    for ((&value, u), v) in svd.values.iter().zip(svd.u.columns()).zip(svd.v.columns()) {
+        if value > cutoff && value > v.abs().dot(&rounding) {
+            slopes.scaled_add(u.dot(&y) / value, &v);
+            rank += 1;
+        }
+    }
+    let intercept = y_mean - slopes.dot(&x_mean);
+    TaskModel::point(slopes, intercept, Some(rank))
+}

@@ -1,0 +1,167 @@
+//! Starting points, and the best of several climbs.
+
+use ndarray::{Array2, Axis, s};
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::curvature::Information;
+use super::likelihood::{NOISE_FLOOR, Parameters, Sample, Shape};
+use super::solver::{self, Optimum};
+use super::{RandomEffects, Spread};
+use crate::control::{Control, Termination};
+use crate::error::Result;
+use crate::geometry::gaussian;
+use crate::linalg;
+
+/// Up to this many entries, an evaluation takes well under a millisecond.
+pub(super) const SMALL_PROBLEM: usize = 150_000;
+
+/// The tolerance, in log-likelihood, for fits that are only compared with each other.
+pub(super) fn rough_tolerance(sample: &Sample<'_>) -> f64 {
+    0.01 + 2e-6 * sample.rows as f64
+}
+
+/// A start of this shape near the parameters `from`, which have any shape.
+pub(super) fn reshape(sample: &Sample<'_>, from: &Parameters, shape: Shape) -> Result<Parameters> {
+    let scaling = &sample.design.scaling;
+    let mut start = from.clone().pruned()?;
+    let kept = start.factor.nrows().min(shape.rank);
+    let dropped = start.factor.slice(s![kept.., ..]).pow2().sum_axis(Axis(0));
+    start.factor = start.factor.slice(s![..kept, ..]).to_owned();
+    if kept < shape.rank {
+        let added =
+            Information::at(sample, from).new_directions(&scaling.varies, shape.rank - kept)?;
+        start.factor.append(Axis(0), added.view()).expect("equal widths");
+    }
+    // A spread of 0 is a stationary point, and noise on its floor cannot leave it.
+    let (varying, slopes) = (scaling.varies.sum().max(1.0), scaling.varying_slopes());
+    let total = start.noise + from.variances().sum();
+    let least = if from.variances().sum() > 0.0 {
+        0.01 * start.noise / varying
+    } else {
+        0.3 * start.noise / varying
+    };
+    let spread = (&start.spread + dropped).mapv(|variance| variance.max(least)) * &scaling.varies;
+    start.noise = start.noise.max(1e-6 * total).max(2.0 * NOISE_FLOOR);
+    start.spread = match shape.spread {
+        Spread::None => {
+            start.noise += from.spread.sum();
+            spread * 0.0
+        }
+        Spread::Diagonal => spread,
+        Spread::Isotropic => {
+            &slopes * (spread.dot(&slopes) / slopes.sum().max(1.0))
+                + (&scaling.varies - &slopes) * &spread
+        }
+    };
+    Ok(start)
+}
+
+/// A rough fit of this shape, from the parameters of another or else from nothing.
+pub(super) fn rough_fit(
+    sample: &Sample<'_>,
+    shape: Shape,
+    from: Option<&Parameters>,
+    settings: &RandomEffects,
+    control: &mut Control<'_>,
+) -> Result<Optimum> {
+    let start = match from {
+        Some(from) => reshape(sample, from, shape)?,
+        None => reshape(sample, &solver::pooled(sample)?, shape)?,
+    };
+    solver::climb(
+        sample,
+        shape.spread,
+        start,
+        rough_tolerance(sample),
+        settings.max_iterations,
+        control,
+    )
+}
+
+/// The best optimum found from `warm` or the moments, and from any restarts.
+pub(super) fn best_fit(
+    sample: &Sample<'_>,
+    shape: Shape,
+    warm: Option<&Parameters>,
+    settings: &RandomEffects,
+    control: &mut Control<'_>,
+) -> Result<Optimum> {
+    let restarts = settings.restarts.unwrap_or(if sample.entries <= SMALL_PROBLEM { 3 } else { 0 });
+    let restarts = if shape.rank == 0 { 0 } else { restarts };
+    let climb = |start: Parameters, tolerance: f64, control: &mut Control<'_>| {
+        solver::climb(sample, shape.spread, start, tolerance, settings.max_iterations, control)
+    };
+    let fine_tolerance = 1e-10 * sample.rows as f64;
+    if let (Some(warm), 0, false) =
+        (warm, restarts, warm.is_some_and(|warm| warm.noise <= NOISE_FLOOR))
+    {
+        return climb(reshape(sample, warm, shape)?, fine_tolerance, control);
+    }
+    let pooled = solver::pooled(sample)?;
+    if pooled.noise <= NOISE_FLOOR {
+        // One regression fits every row, so no covariance can do better.
+        let value = sample.gradient(&pooled, Spread::None).value;
+        return Ok(Optimum {
+            parameters: pooled,
+            value,
+            iterations: 0,
+            termination: Termination::Converged,
+        });
+    }
+    let first = reshape(sample, warm.unwrap_or(&pooled), shape)?;
+    if restarts == 0 {
+        return climb(first, fine_tolerance, control);
+    }
+    let mut best = climb(first, rough_tolerance(sample), control)?;
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
+    for restart in 0..restarts {
+        if control.is_cancelled() {
+            break;
+        }
+        let start = match restart {
+            0 if warm.is_some() => reshape(sample, &pooled, shape)?,
+            _ => swapped(sample, &best.parameters, shape, restart, &mut rng)?,
+        };
+        let other = climb(start, rough_tolerance(sample), control)?;
+        if other.value < best.value {
+            best = other;
+        }
+    }
+    let polished = climb(best.parameters, fine_tolerance, control)?;
+    Ok(Optimum { iterations: best.iterations + polished.iterations, ..polished })
+}
+
+/// Local optima differ in which directions they spend the rank on. So a restart gives up the
+/// weakest for one that the fit wants next, and after a few of those it starts at random.
+fn swapped(
+    sample: &Sample<'_>,
+    best: &Parameters,
+    shape: Shape,
+    restart: usize,
+    rng: &mut Xoshiro256PlusPlus,
+) -> Result<Parameters> {
+    const SWAPS: usize = 3;
+    let mut start = reshape(sample, best, shape)?;
+    let (information, varies) = (Information::at(sample, &start), &sample.design.scaling.varies);
+    if restart < SWAPS {
+        let svd = linalg::svd(
+            linalg::product(
+                start.factor.view(),
+                linalg::product(information.coefficients(), start.factor.t()).view(),
+            )
+            .view(),
+        )?;
+        start.factor = linalg::product(svd.u.t(), start.factor.view());
+        start
+            .factor
+            .row_mut(shape.rank - 1)
+            .assign(&information.new_directions(varies, restart + 1)?.row(restart));
+    } else {
+        let basis = information.whitener(varies)?;
+        let draw: Array2<f64> = gaussian((shape.rank, basis.ncols()), rng)
+            * (information.tasks / basis.ncols().max(1) as f64).sqrt();
+        start.factor = linalg::product(draw.view(), basis.t());
+    }
+    Ok(start)
+}

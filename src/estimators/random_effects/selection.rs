@@ -1,0 +1,192 @@
+//! Choosing the rank and the spread by the likelihood of held-out tasks.
+
+use super::curvature::Information;
+use super::design::Design;
+use super::likelihood::{Parameters, Sample, Shape};
+use super::search::{self, SMALL_PROBLEM};
+use super::{RandomEffects, Spread};
+use crate::control::{Control, Progress};
+use crate::error::Result;
+
+const FOLDS: usize = 5;
+/// Once this many tasks have been held out, more folds would hardly change the choice.
+const ENOUGH_HELD_OUT: usize = 200;
+/// How many ranks in a row may fail to improve before the search gives up.
+const PATIENCE: usize = 2;
+/// The log-likelihood by which a model must beat a simpler one. Rough fits differ by less.
+const MARGIN: f64 = 0.5;
+
+/// A model that [`RandomEffects`] tried while choosing its rank and spread.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// Its rank.
+    pub rank: usize,
+    /// Its spread.
+    pub spread: Spread,
+    /// Its log-likelihood on the held-out tasks, less the chosen model's.
+    pub relative_log_likelihood: f64,
+}
+
+struct Fold<'a> {
+    training: Sample<'a>,
+    held_out: Sample<'a>,
+}
+
+struct Trial {
+    shape: Shape,
+    /// One fit for each fold.
+    fits: Vec<Parameters>,
+    /// The negative log-likelihood of the held-out tasks.
+    loss: f64,
+}
+
+impl Trial {
+    /// The loss, with a margin for each step away from the simplest model.
+    fn penalized(&self) -> f64 {
+        let spread = match self.shape.spread {
+            Spread::None => 0.0,
+            Spread::Isotropic => 0.5,
+            Spread::Diagonal => 1.5,
+        };
+        self.loss + MARGIN * (self.shape.rank as f64 + spread)
+    }
+}
+
+pub(super) struct Selection<'a> {
+    pub shape: Shape,
+    settings: &'a RandomEffects,
+    folds: Vec<Fold<'a>>,
+    trials: Vec<Trial>,
+}
+
+impl<'a> Selection<'a> {
+    pub(super) fn run(
+        design: &'a Design,
+        settings: &'a RandomEffects,
+        control: &mut Control<'_>,
+    ) -> Result<Self> {
+        let shape = Shape {
+            rank: settings.rank.unwrap_or(0),
+            spread: settings.spread.unwrap_or(Spread::Isotropic),
+        };
+        let mut selection = Self { shape, settings, folds: Vec::new(), trials: Vec::new() };
+        let (tasks, open) =
+            (design.blocks.len(), settings.rank.is_none() || settings.spread.is_none());
+        if tasks < 2 || !(open || settings.guard) {
+            return Ok(selection);
+        }
+        let folds = FOLDS.min(tasks);
+        for fold in 0..folds.min((ENOUGH_HELD_OUT * folds).div_ceil(tasks)) {
+            selection.folds.push(Fold {
+                training: Sample::new(design, |j| j % folds != fold),
+                held_out: Sample::new(design, |j| j % folds == fold),
+            });
+        }
+
+        // An isotropic spread is cheap, so it finds the rank from which the others set out.
+        let first = selection.try_shape(shape, None, control)?;
+        let best = selection.walk(first, 1, control)?;
+        if settings.spread.is_none() && !control.is_cancelled() {
+            let rank = selection.trials[best].shape.rank;
+            if selection.diagonal_is_worth_trying(best) {
+                let diagonal = selection.try_shape(
+                    Shape { rank, spread: Spread::Diagonal },
+                    Some(best),
+                    control,
+                )?;
+                if selection.walk(diagonal, -1, control)? == diagonal {
+                    selection.walk(diagonal, 1, control)?;
+                }
+            }
+            selection.try_shape(Shape { rank, spread: Spread::None }, Some(best), control)?;
+        }
+        selection.shape = selection.chosen().map_or(shape, |trial| trial.shape);
+        Ok(selection)
+    }
+
+    /// Fits each fold, from an earlier trial if one is given. Returns the new trial's number.
+    fn try_shape(
+        &mut self,
+        shape: Shape,
+        from: Option<usize>,
+        control: &mut Control<'_>,
+    ) -> Result<usize> {
+        let _ =
+            control.report(Progress::new("models tried", self.trials.len(), self.trials.len() + 1));
+        let mut trial = Trial { shape, fits: Vec::new(), loss: 0.0 };
+        for (i, fold) in self.folds.iter().enumerate() {
+            let from = from.map(|from| &self.trials[from].fits[i]);
+            let fit =
+                search::rough_fit(&fold.training, shape, from, self.settings, control)?.parameters;
+            trial.loss += fold.held_out.gradient(&fit, shape.spread).value;
+            trial.fits.push(fit);
+        }
+        self.trials.push(trial);
+        Ok(self.trials.len() - 1)
+    }
+
+    /// Changes the rank by `step` while that helps. Returns the best trial on the way.
+    fn walk(&mut self, from: usize, step: isize, control: &mut Control<'_>) -> Result<usize> {
+        let training = &self.folds[0].training;
+        let most = (training.design.scaling.varies.sum() as usize).min(training.tasks.len());
+        let (mut best, mut last, mut failures) = (from, from, 0);
+        while self.settings.rank.is_none() && failures < PATIENCE && !control.is_cancelled() {
+            let shape = self.trials[last].shape;
+            let Some(rank) = shape.rank.checked_add_signed(step).filter(|&rank| rank <= most)
+            else {
+                break;
+            };
+            last = self.try_shape(Shape { rank, ..shape }, Some(last), control)?;
+            (best, failures) = if self.trials[last].penalized() < self.trials[best].penalized() {
+                (last, 0)
+            } else {
+                (best, failures + 1)
+            };
+        }
+        Ok(best)
+    }
+
+    /// A diagonal spread costs m times as much to fit, so a large problem needs a sign of it.
+    fn diagonal_is_worth_trying(&self, trial: usize) -> bool {
+        let training = &self.folds[0].training;
+        let slopes = training.design.scaling.varying_slopes();
+        let small = training.entries <= SMALL_PROBLEM && slopes.sum() <= 50.0;
+        slopes.sum() > 1.0
+            && (small
+                || Information::at(training, &self.trials[trial].fits[0])
+                    .suggests_diagonal(&slopes))
+    }
+
+    fn chosen(&self) -> Option<&Trial> {
+        self.trials
+            .iter()
+            .filter(|trial| trial.loss.is_finite())
+            .min_by(|a, b| a.penalized().total_cmp(&b.penalized()))
+    }
+
+    pub(super) fn warm_start(&self) -> Option<&Parameters> {
+        self.chosen().map(|trial| &trial.fits[0])
+    }
+
+    /// The chosen model's fit in each fold, with the tasks that it has not seen.
+    pub(super) fn held_out(&self) -> Vec<(&Parameters, &[usize])> {
+        self.chosen()
+            .iter()
+            .flat_map(|trial| trial.fits.iter().zip(&self.folds))
+            .map(|(fit, fold)| (fit, &fold.held_out.tasks[..]))
+            .collect()
+    }
+
+    pub(super) fn candidates(&self) -> Vec<Candidate> {
+        let Some(chosen) = self.chosen() else { return Vec::new() };
+        let finite = self.trials.iter().filter(|trial| trial.loss.is_finite());
+        finite
+            .map(|trial| Candidate {
+                rank: trial.shape.rank,
+                spread: trial.shape.spread,
+                relative_log_likelihood: chosen.loss - trial.loss,
+            })
+            .collect()
+    }
+}

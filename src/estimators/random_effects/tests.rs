@@ -1,0 +1,70 @@
+use ndarray::{Array1, Array2, s};
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::likelihood::Parameters;
+use super::*;
+use crate::geometry::gaussian;
+use crate::linalg;
+
+/// The textbook formula, with each task's covariance formed from its uncompressed rows.
+fn obvious_value(tasks: &Tasks, design: &Design, parameters: &Parameters) -> f64 {
+    let p = parameters.mean.len();
+    let covariance =
+        parameters.factor.t().dot(&parameters.factor) + Array2::from_diag(&parameters.spread);
+    let of_task = |task: crate::models::Task<'_>| {
+        let mut rows = Array2::zeros((task.rows(), p + 1));
+        for (i, mut out) in rows.rows_mut().into_iter().enumerate() {
+            design.scaling.write(task.row(i), task.y()[i], 1.0, out.as_slice_mut().unwrap());
+        }
+        let z = rows.slice(s![.., ..p]);
+        let eigen = linalg::eigen(
+            (z.dot(&covariance).dot(&z.t()) + Array2::<f64>::eye(task.rows()) * parameters.noise)
+                .view(),
+        )
+        .unwrap();
+        let residual = (&rows.column(p) - z.dot(&parameters.mean)).dot(&eigen.vectors);
+        (eigen.values.ln().sum() + (residual.pow2() / &eigen.values).sum()) / 2.0
+    };
+    tasks.iter().map(of_task).sum()
+}
+
+#[test]
+fn the_fast_likelihood_and_its_gradient_match_the_textbook_formula() {
+    let rng = &mut Xoshiro256PlusPlus::seed_from_u64(1);
+    let ids = [1, 2, 5, 13].into_iter().flat_map(|size| vec![size; size]);
+    let tasks = Tasks::from_rows(gaussian((21, 4), rng), gaussian(21, rng), ids).unwrap();
+    let design = Design::new(&tasks, &RandomEffects::new().shared_only([2])).unwrap();
+    let (sample, varies) = (Sample::new(&design, |_| true), &design.scaling.varies);
+    for (spread, variances) in [
+        (Spread::None, [0.0; 5]),
+        (Spread::Isotropic, [0.7, 0.2, 0.2, 0.0, 0.2]),
+        (Spread::Diagonal, [0.7, 0.1, 0.4, 0.0, 0.2]),
+    ] {
+        let here = Parameters {
+            mean: gaussian(5, rng),
+            factor: gaussian((2, 5), rng) * varies,
+            spread: Array1::from(variances.to_vec()),
+            noise: 0.3,
+        };
+        let found = sample.gradient(&here, spread);
+        assert!((found.value - obvious_value(&tasks, &design, &here)).abs() < 1e-9, "{spread:?}");
+
+        let (mean, factor) = (gaussian(5, rng), gaussian((2, 5), rng) * varies);
+        let widening = here.spread.sqrt();
+        let moved = |step: f64| {
+            let there = Parameters {
+                mean: &here.mean + &mean * step,
+                factor: &here.factor + &factor * step,
+                spread: &here.spread + &widening * step,
+                noise: here.noise * step.exp(),
+            };
+            obvious_value(&tasks, &design, &there)
+        };
+        let slope = found.mean.dot(&mean)
+            + (&found.factor * &factor).sum()
+            + found.spread.dot(&widening)
+            + found.log_noise;
+        assert!((slope - (moved(1e-5) - moved(-1e-5)) / 2e-5).abs() < 1e-5, "{spread:?}");
+    }
+}

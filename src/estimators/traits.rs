@@ -1,0 +1,103 @@
+//! The two traits of learning from many tasks.
+
+use ndarray::ArrayRef1;
+
+use super::TaskModel;
+use crate::control::{Control, FitReport};
+use crate::error::Result;
+use crate::geometry::{AsBatch, AsRow, Batch, Subspace, column_of};
+use crate::models::Tasks;
+
+/// An estimator chosen at run time; see [`Estimator::boxed`].
+pub type BoxedEstimator = Box<dyn Estimator<Fit = Box<dyn Transfer>>>;
+
+/// Settings for learning what many tasks share.
+pub trait Estimator: Send + Sync {
+    /// What it learns.
+    type Fit: Transfer;
+
+    /// Fits, reporting progress to `control`, which may cancel.
+    ///
+    /// # Errors
+    /// If a setting is out of range or does not suit the tasks, or a budget would be passed.
+    fn fit_with(&self, tasks: &Tasks, control: &mut Control<'_>) -> Result<Self::Fit>;
+
+    /// Fits.
+    ///
+    /// # Errors
+    /// As [`fit_with`](Self::fit_with).
+    fn fit(&self, tasks: &Tasks) -> Result<Self::Fit> {
+        self.fit_with(tasks, &mut Control::new())
+    }
+
+    /// Hides the type, so that different estimators fit in one list.
+    fn boxed(self) -> BoxedEstimator
+    where
+        Self: Sized + 'static,
+    {
+        Box::new(Erased(self))
+    }
+}
+
+struct Erased<E>(E);
+
+impl<E: Estimator + 'static> Estimator for Erased<E> {
+    type Fit = Box<dyn Transfer>;
+
+    fn fit_with(&self, tasks: &Tasks, control: &mut Control<'_>) -> Result<Self::Fit> {
+        Ok(Box::new(self.0.fit_with(tasks, control)?))
+    }
+}
+
+impl<E: Estimator + ?Sized> Estimator for Box<E> {
+    type Fit = E::Fit;
+
+    fn fit_with(&self, tasks: &Tasks, control: &mut Control<'_>) -> Result<E::Fit> {
+        E::fit_with(self, tasks, control)
+    }
+}
+
+/// What was learned from many tasks, ready for a new one.
+pub trait Transfer: std::fmt::Debug + Send + Sync {
+    /// Fits a new task from checked rows and as many targets. There may be none.
+    ///
+    /// # Errors
+    /// If the width is not the training tasks', or the rows have gaps.
+    fn adapt_batch(&self, x: Batch<'_>, y: &ArrayRef1<f64>) -> Result<TaskModel>;
+
+    /// The subspace that the tasks' slopes share, in the user's units. Baselines have none.
+    fn subspace(&self) -> Option<&Subspace> {
+        None
+    }
+
+    /// How the fit ended, if it was iterative.
+    fn report(&self) -> Option<&FitReport> {
+        None
+    }
+
+    /// Fits a new task from n x d features and n targets. For row weights, pass a [`Batch`].
+    ///
+    /// # Errors
+    /// If the shapes are wrong, or an entry is missing or not finite.
+    fn adapt(&self, x: impl AsBatch, y: impl AsRow) -> Result<TaskModel>
+    where
+        Self: Sized,
+    {
+        let x = x.as_batch()?;
+        self.adapt_batch(x, &column_of(&y, "targets", x.len())?)
+    }
+}
+
+impl<T: Transfer + ?Sized> Transfer for Box<T> {
+    fn adapt_batch(&self, x: Batch<'_>, y: &ArrayRef1<f64>) -> Result<TaskModel> {
+        T::adapt_batch(self, x, y)
+    }
+
+    fn subspace(&self) -> Option<&Subspace> {
+        T::subspace(self)
+    }
+
+    fn report(&self) -> Option<&FitReport> {
+        T::report(self)
+    }
+}

@@ -1,0 +1,317 @@
+//! Many checked rows.
+
+use ndarray::{Array2, ArrayBase, ArrayRef2, ArrayView1, ArrayView2, Axis, CowArray, Data, Ix2};
+
+use super::row::{AsRow, INCOMPLETE, Row, Unchecked};
+use super::values::{Element, Floats, Values, View};
+use crate::error::{Error, Result, ensure};
+use crate::linalg::kernels::flat_mut;
+
+#[derive(Clone, Copy, Debug)]
+enum Table<'a> {
+    Matrix(Floats<View<'a, f64, Ix2>, View<'a, f32, Ix2>>),
+    Nested(Floats<&'a [Vec<f64>], &'a [Vec<f32>]>),
+}
+
+impl<'a> Table<'a> {
+    fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::Matrix(Floats::F64(view)) => view.dim(),
+            Self::Matrix(Floats::F32(view)) => view.dim(),
+            Self::Nested(Floats::F64(rows)) => (rows.len(), rows.first().map_or(0, Vec::len)),
+            Self::Nested(Floats::F32(rows)) => (rows.len(), rows.first().map_or(0, Vec::len)),
+        }
+    }
+
+    fn row(&self, i: usize) -> Values<'a> {
+        match *self {
+            Self::Matrix(Floats::F64(view)) => Floats::F64(view.index_axis_move(Axis(0), i)),
+            Self::Matrix(Floats::F32(view)) => Floats::F32(view.index_axis_move(Axis(0), i)),
+            Self::Nested(Floats::F64(rows)) => Floats::F64(rows[i].as_slice().into()),
+            Self::Nested(Floats::F32(rows)) => Floats::F32(rows[i].as_slice().into()),
+        }
+    }
+
+    /// Whether one sweep in memory order clears every entry, whichever way the rows run.
+    fn plainly_in_range(&self) -> bool {
+        match self {
+            Self::Matrix(Floats::F64(view)) => {
+                view.as_slice_memory_order().map(|all| Values::F64(all.into()))
+            }
+            Self::Matrix(Floats::F32(view)) => {
+                view.as_slice_memory_order().map(|all| Values::F32(all.into()))
+            }
+            Self::Nested(_) => None,
+        }
+        .is_some_and(|all| all.in_range())
+    }
+
+    fn each_row(&self, mut check: impl FnMut(usize, Values<'a>) -> Result<()>) -> Result<()> {
+        let (rows, expected) = self.shape();
+        (0..rows).try_for_each(|row| match self.row(row) {
+            values if values.len() == expected => check(row, values),
+            values => Err(Error::RowWidth { row, expected, found: values.len() }),
+        })
+    }
+}
+
+/// A checked view of many rows, with their weights, gaps and entry weights.
+///
+/// Most calls take a plain matrix in its place; see [`AsBatch`]. The limits are those of [`Row`].
+///
+/// ```
+/// use subspaces::geometry::Batch;
+///
+/// let x = [[1.0, 2.0], [3.0, f64::NAN]];
+/// let batch = Batch::with_gaps(&x)?.with_weights(&[1.0, 0.5])?;
+/// let energies: Vec<f64> = batch.rows().map(|row| row.energy()).collect();
+/// assert_eq!(energies, [5.0, 4.5]);
+/// # Ok::<(), subspaces::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Batch<'a> {
+    table: Table<'a>,
+    weights: Weights<'a>,
+    entry_weights: Option<Table<'a>>,
+    gaps: bool,
+}
+
+impl<'a> Batch<'a> {
+    /// Rows with no gaps.
+    ///
+    /// # Errors
+    /// [`Error::Entry`] for NaN, infinity or an entry past 1e100, and [`Error::RowWidth`] for
+    /// nested rows of unequal width. Both name the row.
+    pub fn new(rows: &'a (impl AsBatch + ?Sized)) -> Result<Self> {
+        rows.unchecked().0.checked(false)
+    }
+
+    /// Rows in which NaN means a missing entry.
+    ///
+    /// # Errors
+    /// As [`Batch::new`], but for NaN.
+    pub fn with_gaps(rows: &'a (impl AsBatch + ?Sized)) -> Result<Self> {
+        rows.unchecked().0.checked(true)
+    }
+
+    fn checked(self, allow_gaps: bool) -> Result<Self> {
+        let mut gaps = false;
+        if !self.table.plainly_in_range() {
+            self.table.each_row(|i, row| {
+                row.check(i, allow_gaps || self.gaps).map(|found| gaps |= found)
+            })?;
+        }
+        Ok(Self { gaps, ..self })
+    }
+
+    fn plain(table: Table<'a>) -> Self {
+        Self { table, weights: Weights::Same(1.0), entry_weights: None, gaps: false }
+    }
+
+    /// Rows and weights that were checked before.
+    pub(crate) fn trusted(rows: ArrayView2<'a, f64>, weights: Option<ArrayView1<'a, f64>>) -> Self {
+        let weights =
+            weights.map_or(Weights::Same(1.0), |weights| Weights::Each(Floats::F64(weights)));
+        Self { weights, ..Self::plain(Table::Matrix(Floats::F64(rows))) }
+    }
+
+    /// Gives each row a weight.
+    ///
+    /// # Errors
+    /// If their number is wrong, or one is not from 0 to 1e30.
+    pub fn with_weights(self, weights: &'a (impl AsRow + ?Sized)) -> Result<Self> {
+        let weights = weights.unchecked().0.values;
+        ensure::length("weights", self.len(), weights.len())?;
+        weights.check_weights(|i| (i, 0))?;
+        Ok(Self { weights: Weights::Each(weights), ..self })
+    }
+
+    /// Gives each entry a weight.
+    ///
+    /// # Errors
+    /// If their shape is wrong, or one is not from 0 to 1e30.
+    pub fn with_entry_weights(self, weights: &'a (impl AsBatch + ?Sized)) -> Result<Self> {
+        let weights = weights.unchecked().0.table;
+        ensure::length("rows of entry weights", self.len(), weights.shape().0)?;
+        ensure::length("columns of entry weights", self.dimension(), weights.shape().1)?;
+        weights.each_row(|i, row| row.check_weights(|j| (i, j)))?;
+        Ok(Self { entry_weights: Some(weights), ..self })
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.table.shape().0
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The number of columns.
+    pub fn dimension(&self) -> usize {
+        self.table.shape().1
+    }
+
+    /// Whether no row has gaps or entry weights.
+    pub fn is_complete(&self) -> bool {
+        !self.gaps && self.entry_weights.is_none()
+    }
+
+    /// Row `i`, or `None` past the end.
+    pub fn get(&self, i: usize) -> Option<Row<'a>> {
+        (i < self.len()).then(|| self.row(i))
+    }
+
+    /// The rows, in order.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'a>> + use<'a> {
+        let batch = *self;
+        (0..self.len()).map(move |i| batch.row(i))
+    }
+
+    /// The entries as `f64`, with 0 in each gap.
+    pub fn to_array(&self) -> Array2<f64> {
+        let mut out = Array2::zeros(self.table.shape());
+        for (row, mut out) in self.rows().zip(out.rows_mut()) {
+            row.copy_to(flat_mut(&mut out));
+        }
+        out
+    }
+
+    pub(crate) fn row(&self, i: usize) -> Row<'a> {
+        let values = self.table.row(i);
+        Row {
+            values,
+            weight: self.weight(i),
+            entry_weights: self.entry_weights.map(|weights| weights.row(i)),
+            gaps: self.gaps && !values.in_range(),
+        }
+    }
+
+    pub(crate) fn weight(&self, i: usize) -> f64 {
+        match self.weights {
+            Weights::Same(weight) => weight,
+            Weights::Each(weights) => weights.get(i),
+        }
+    }
+
+    pub(crate) fn is_weighted(&self) -> bool {
+        (0..self.len()).any(|i| self.weight(i) != 1.0)
+    }
+
+    /// The entries of complete rows, borrowed if they are an `f64` array already.
+    pub(crate) fn matrix(&self) -> Result<CowArray<'a, f64, Ix2>> {
+        self.require_complete(self.dimension())?;
+        Ok(match self.table {
+            Table::Matrix(Floats::F64(view)) => view.into(),
+            _ => self.to_array().into(),
+        })
+    }
+
+    /// An empty list of rows has no width, so it fits any.
+    pub(crate) fn require_dimension(&self, dimension: usize) -> Result<()> {
+        if self.table.shape() == (0, 0) {
+            return Ok(());
+        }
+        ensure::length("columns", dimension, self.dimension())
+    }
+
+    pub(crate) fn require_complete(&self, dimension: usize) -> Result<()> {
+        self.require_dimension(dimension)?;
+        if self.is_complete() { Ok(()) } else { Err(INCOMPLETE) }
+    }
+
+    /// A row of `width` results for each row.
+    pub(crate) fn map_rows(
+        &self,
+        width: usize,
+        mut map: impl FnMut(Row<'a>, &mut [f64]) -> Result<()>,
+    ) -> Result<Array2<f64>> {
+        let mut out = Array2::zeros((self.len(), width));
+        for (row, mut out) in self.rows().zip(out.rows_mut()) {
+            map(row, flat_mut(&mut out))?;
+        }
+        ensure::finite("a result overflowed; rescale the data", &out)?;
+        Ok(out)
+    }
+}
+
+/// A batch of one row.
+impl<'a> From<Row<'a>> for Batch<'a> {
+    fn from(row: Row<'a>) -> Self {
+        let table = |values: Values<'a>| {
+            Table::Matrix(match values {
+                Floats::F64(view) => Floats::F64(view.insert_axis(Axis(0))),
+                Floats::F32(view) => Floats::F32(view.insert_axis(Axis(0))),
+            })
+        };
+        let weights = Weights::Same(row.weight);
+        Self {
+            table: table(row.values),
+            weights,
+            entry_weights: row.entry_weights.map(table),
+            gaps: row.gaps,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Weights<'a> {
+    Same(f64),
+    Each(Values<'a>),
+}
+
+/// What can be passed as many rows: a two-dimensional array of any layout, or a slice, `Vec` or
+/// fixed array of rows, of `f64` or `f32`, or a [`Batch`].
+pub trait AsBatch {
+    #[doc(hidden)]
+    fn unchecked(&self) -> Unchecked<Batch<'_>>;
+
+    /// The checked view.
+    ///
+    /// # Errors
+    /// As [`Batch::new`].
+    fn as_batch(&self) -> Result<Batch<'_>> {
+        Batch::new(self)
+    }
+}
+
+macro_rules! as_batch {
+    ($([$($generics:tt)*] $source:ty, |$this:ident| $table:expr;)+) => {$(
+        impl<T: Element, $($generics)*> AsBatch for $source {
+            fn unchecked(&self) -> Unchecked<Batch<'_>> {
+                let $this = self;
+                Unchecked(Batch::plain($table))
+            }
+        }
+    )+};
+}
+as_batch! {
+    [] ArrayRef2<T>, |rows| Table::Matrix(T::matrix(rows.view()));
+    [S: Data<Elem = T>] ArrayBase<S, Ix2, T>, |rows| Table::Matrix(T::matrix(rows.view()));
+    [const N: usize] [[T; N]], |rows| Table::Matrix(T::matrix(ndarray::aview2(rows)));
+    [const N: usize] Vec<[T; N]>, |rows| Table::Matrix(T::matrix(ndarray::aview2(rows)));
+    [const N: usize, const M: usize] [[T; N]; M], |rows| Table::Matrix(T::matrix(ndarray::aview2(rows)));
+    [] [Vec<T>], |rows| Table::Nested(T::nested(rows));
+    [] Vec<Vec<T>>, |rows| Table::Nested(T::nested(rows));
+}
+
+impl AsBatch for Batch<'_> {
+    fn unchecked(&self) -> Unchecked<Batch<'_>> {
+        Unchecked(*self)
+    }
+
+    fn as_batch(&self) -> Result<Batch<'_>> {
+        Ok(*self)
+    }
+}
+
+impl<T: AsBatch + ?Sized> AsBatch for &T {
+    fn unchecked(&self) -> Unchecked<Batch<'_>> {
+        T::unchecked(self)
+    }
+
+    fn as_batch(&self) -> Result<Batch<'_>> {
+        T::as_batch(self)
+    }
+}

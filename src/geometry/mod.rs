@@ -1,0 +1,37 @@
+//! Subspaces, the angles and paths between them, and the checked views that carry input.
+//!
+//! With d the dimension and k the rank, everything here costs O(d k^2) or less, except
+//! [`Subspace::complement`] and [`Subspace::projector`].
+//!
+//! ```
+//! use subspaces::geometry::Subspace;
+//!
+//! let plane = Subspace::from_rows(&[[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]])?;
+//! let tilted = Subspace::from_rows(&[[1.0, 0.0, 0.0], [0.0, 1.0, 1.0]])?;
+//! assert!((plane.geodesic_distance(&tilted)? - 45f64.to_radians()).abs() < 1e-12);
+//! assert!((plane.loss(&[3.0, 4.0, 2.0])? - 4.0).abs() < 1e-12);
+//! # Ok::<(), subspaces::Error>(())
+//! ```
+
+mod angles;
+mod batch;
+mod grassmann;
+mod projection;
+mod row;
+mod sampling;
+#[cfg(feature = "serde")]
+mod stored;
+mod subspace;
+mod values;
+
+pub use angles::{PrincipalVectors, procrustes};
+pub use batch::{AsBatch, Batch};
+pub use projection::Residuals;
+pub use row::{AsRow, Row};
+pub use sampling::{UniformFrame, UniformSubspace};
+pub use subspace::Subspace;
+pub use values::Element;
+
+pub(crate) use projection::span_loss;
+pub(crate) use row::column_of;
+pub(crate) use sampling::gaussian;

@@ -1,0 +1,53 @@
+//! Finds the few directions that matter: across **many small regression tasks**, so that a new
+//! task is fitted from a handful of rows, and along **one long stream**, with a guarantee against
+//! the best subspace in hindsight.
+//!
+//! | to | start at |
+//! |---|---|
+//! | forecast for a new customer, patient or store | [`RandomEffects`](estimators::RandomEffects) |
+//! | track a stream's subspace, or score anomalies | [`Portfolio`](online::Portfolio) |
+//! | do PCA on more rows than memory holds | [`Sketch`](online::Sketch) |
+//! | compare, average or sample subspaces | [`Subspace`](geometry::Subspace) |
+//! | see whole programs | [`guides`] |
+//!
+//! # Conventions
+//! - Rows are samples. Wherever a call takes a row or rows, pass an `ndarray` array of any layout,
+//!   a slice, a `Vec` or a fixed array, of `f64` or `f32`. For weights or gaps, wrap it in a
+//!   [`Row`](geometry::Row) or a [`Batch`](geometry::Batch).
+//! - Sizes come in the order dimension, rank; data in the order features, targets, ids.
+//! - A failed call returns an [`Error`] that names the cause, and leaves the state as it was.
+//!   Entries may be up to 1e100 in magnitude.
+//! - Functions that draw take your generator, and learners that draw own a seeded one. The thread
+//!   count never changes a result.
+//! - Whatever would allocate d x d asks a [`Budget`](control::Budget) first.
+//!
+//! # Features
+//! | feature | gives |
+//! |---|---|
+//! | `parallel` (default) | large passes on the caller's rayon pool |
+//! | `serde` | saving and loading of fitted models, sketches and learners |
+//! | `lapack` | factorisations by LAPACK, whose provider the final binary links |
+//! | `lapack-openblas` | the same, linked to the system's OpenBLAS |
+
+pub mod conformance;
+pub mod control;
+pub mod error;
+pub mod estimators;
+pub mod geometry;
+mod linalg;
+pub mod models;
+pub mod online;
+#[cfg(feature = "serde")]
+mod saved;
+
+pub use error::{Error, Result};
+pub use {ndarray, rand};
+
+/// The traits, and the types that most programs need.
+pub mod prelude {
+    pub use crate::control::Merge;
+    pub use crate::estimators::{Estimator, RandomEffects, Transfer};
+    pub use crate::geometry::{Batch, Row, Subspace};
+    pub use crate::models::{StreamModel, TaskPopulation, Tasks};
+    pub use crate::online::{OnlineLearner, Portfolio, Sketch};
+}

@@ -1,0 +1,201 @@
+//! Vector loops that pick the processor's widest instructions at run time, so a plain release
+//! build is as fast as one for a named processor. None allocates.
+//!
+//! A matrix here is a slice of consecutive rows.
+
+use pulp::{Arch, Simd, WithSimd};
+
+/// Compiles `work` once for each instruction set and runs the best. The closure, and what it
+/// calls, must be `#[inline(always)]` to gain.
+#[inline(always)]
+pub(crate) fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    Arch::new().dispatch(work)
+}
+
+/// Rows that share one pass over the other operand.
+const GROUP: usize = 4;
+
+#[inline(always)]
+fn split<S: Simd, const N: usize>(rows: &[f64], width: usize) -> ([&[S::f64s]; N], [&[f64]; N]) {
+    let (mut heads, mut tails): ([&[S::f64s]; N], [&[f64]; N]) = ([&[]; N], [&[]; N]);
+    for i in 0..N {
+        (heads[i], tails[i]) = S::as_simd_f64s(&rows[i * width..][..width]);
+    }
+    (heads, tails)
+}
+
+#[inline(always)]
+fn dot_group<S: Simd, const N: usize>(simd: S, rows: &[f64], x: &[f64], out: &mut [f64]) {
+    let (heads, tails) = split::<S, N>(rows, x.len());
+    let (head, tail) = S::as_simd_f64s(x);
+    let mut sums = [simd.splat_f64s(0.0); N];
+    for (j, &x) in head.iter().enumerate() {
+        for i in 0..N {
+            sums[i] = simd.mul_add_e_f64s(heads[i][j], x, sums[i]);
+        }
+    }
+    if !tail.is_empty() {
+        let x = simd.partial_load_f64s(tail);
+        for i in 0..N {
+            sums[i] = simd.mul_add_e_f64s(simd.partial_load_f64s(tails[i]), x, sums[i]);
+        }
+    }
+    for i in 0..N {
+        out[i] = simd.reduce_sum_f64s(sums[i]);
+    }
+}
+
+#[inline(always)]
+fn add_group<S: Simd, const N: usize>(
+    simd: S,
+    out: &mut [f64],
+    factor: f64,
+    weights: &[f64],
+    rows: &[f64],
+) {
+    let (heads, tails) = split::<S, N>(rows, out.len());
+    let (head, tail) = S::as_mut_simd_f64s(out);
+    let mut splats = [simd.splat_f64s(0.0); N];
+    for i in 0..N {
+        splats[i] = simd.splat_f64s(factor * weights[i]);
+    }
+    for (j, out) in head.iter_mut().enumerate() {
+        let mut sum = *out;
+        for i in 0..N {
+            sum = simd.mul_add_e_f64s(heads[i][j], splats[i], sum);
+        }
+        *out = sum;
+    }
+    if !tail.is_empty() {
+        let mut sum = simd.partial_load_f64s(tail);
+        for i in 0..N {
+            sum = simd.mul_add_e_f64s(simd.partial_load_f64s(tails[i]), splats[i], sum);
+        }
+        simd.partial_store_f64s(tail, sum);
+    }
+}
+
+struct Dots<'a>(&'a mut [f64], &'a [f64], &'a [f64]);
+
+impl WithSimd for Dots<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self(out, rows, x) = self;
+        let grouped = out.len() / GROUP * GROUP;
+        for i in (0..grouped).step_by(GROUP) {
+            dot_group::<S, GROUP>(simd, &rows[i * x.len()..], x, &mut out[i..]);
+        }
+        for i in grouped..out.len() {
+            dot_group::<S, 1>(simd, &rows[i * x.len()..], x, &mut out[i..]);
+        }
+    }
+}
+
+struct AddRows<'a>(&'a mut [f64], f64, &'a [f64], &'a [f64]);
+
+impl WithSimd for AddRows<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self(out, factor, weights, rows) = self;
+        let (width, grouped) = (out.len(), weights.len() / GROUP * GROUP);
+        for i in (0..grouped).step_by(GROUP) {
+            add_group::<S, GROUP>(simd, out, factor, &weights[i..], &rows[i * width..]);
+        }
+        for i in grouped..weights.len() {
+            add_group::<S, 1>(simd, out, factor, &weights[i..], &rows[i * width..]);
+        }
+    }
+}
+
+struct AddOuter<'a>(&'a mut [f64], f64, &'a [f64], &'a [f64]);
+
+impl WithSimd for AddOuter<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self(rows, factor, weights, x) = self;
+        for i in 0..weights.len() {
+            add_group::<S, 1>(simd, &mut rows[i * x.len()..][..x.len()], factor, &weights[i..], x);
+        }
+    }
+}
+
+/// Row i += factor * `weights[i]` * x, for the first `weights.len()` rows.
+pub(crate) fn add_outer(rows: &mut [f64], factor: f64, weights: &[f64], x: &[f64]) {
+    Arch::new().dispatch(AddOuter(rows, factor, weights, x));
+}
+
+/// `out[i]` = row i . x, for the first `out.len()` rows.
+pub(crate) fn dots(out: &mut [f64], rows: &[f64], x: &[f64]) {
+    Arch::new().dispatch(Dots(out, rows, x));
+}
+
+/// out += factor * sum of `weights[i]` * row i, over the first `weights.len()` rows.
+pub(crate) fn add_rows(out: &mut [f64], factor: f64, weights: &[f64], rows: &[f64]) {
+    Arch::new().dispatch(AddRows(out, factor, weights, rows));
+}
+
+pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let mut out = [0.0];
+    dots(&mut out, a, b);
+    out[0]
+}
+
+pub(crate) fn square(a: &[f64]) -> f64 {
+    dot(a, a)
+}
+
+/// out += factor * x.
+pub(crate) fn add_scaled(out: &mut [f64], factor: f64, x: &[f64]) {
+    add_rows(out, factor, &[1.0], x);
+}
+
+pub(crate) fn scale(values: &mut [f64], factor: f64) {
+    vectorized(
+        #[inline(always)]
+        || values.iter_mut().for_each(|value| *value *= factor),
+    );
+}
+
+/// Takes from `x` its part along orthonormal rows, and leaves that part's coordinates.
+pub(crate) fn deflate(x: &mut [f64], coordinates: &mut [f64], axes: &[f64]) {
+    dots(coordinates, axes, x);
+    add_rows(x, -1.0, coordinates, axes);
+}
+
+/// Gram-Schmidt, run twice, on rows of length at most 1. Returns the rank; that many orthonormal
+/// rows come first. A row with at most 1e-12 outside the span of those before it is dropped.
+pub(crate) fn orthonormalize_rows(rows: &mut [f64], width: usize) -> usize {
+    const DEPENDENT: f64 = 1e-12;
+    let mut rank = 0;
+    for i in 0..rows.len() / width {
+        rows.copy_within(i * width..(i + 1) * width, rank * width);
+        let (done, rest) = rows.split_at_mut(rank * width);
+        let row = &mut rest[..width];
+        for _ in 0..2 {
+            for axis in done.chunks_exact(width) {
+                add_scaled(row, -dot(axis, row), axis);
+            }
+        }
+        let length = square(row).sqrt();
+        if length > DEPENDENT {
+            scale(row, length.recip());
+            rank += 1;
+        }
+    }
+    rank
+}
+
+/// The entries of an array that the crate made in row-major order.
+pub(crate) fn flat<D: ndarray::Dimension>(array: &ndarray::ArrayRef<f64, D>) -> &[f64] {
+    array.as_slice().expect("made in row-major order")
+}
+
+pub(crate) fn flat_mut<D: ndarray::Dimension>(array: &mut ndarray::ArrayRef<f64, D>) -> &mut [f64] {
+    array.as_slice_mut().expect("made in row-major order")
+}

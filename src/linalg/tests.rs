@@ -1,0 +1,161 @@
+use approx::assert_abs_diff_eq;
+use ndarray::{Array1, Array2, s};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::*;
+
+fn random(rows: usize, columns: usize, seed: u64) -> Array2<f64> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+    Array2::from_shape_simple_fn((rows, columns), || rng.random_range(-1.0..1.0))
+}
+
+/// The obvious product, which shares no code with either back end.
+fn slow_product(a: &Array2<f64>, b: &Array2<f64>) -> Array2<f64> {
+    Array2::from_shape_fn((a.nrows(), b.ncols()), |(i, j)| {
+        (0..a.ncols()).map(|k| a[(i, k)] * b[(k, j)]).sum()
+    })
+}
+
+fn assert_eigenpairs(a: &Array2<f64>, found: &Eigen) {
+    let residual = slow_product(a, &found.vectors) - &found.vectors * &found.values;
+    assert!(max_abs(&residual) <= 1e-12 * length(a), "size {}: {}", a.nrows(), max_abs(&residual));
+    assert!(orthonormality_error(found.vectors.view()) < 1e-12);
+    assert!(found.values.iter().is_sorted_by(|a, b| a >= b));
+}
+
+#[test]
+fn a_block_of_ones_among_zeros_has_one_eigenvalue() {
+    let mut a = Array2::zeros((40, 40));
+    a.slice_mut(s![..3, ..3]).fill(1.0);
+    let expected = Array1::from_shape_fn(40, |i| if i == 0 { 3.0 } else { 0.0 });
+    assert_abs_diff_eq!(eigen(a.view()).unwrap().values, expected, epsilon = 1e-14);
+    for bad in [f64::NAN, f64::INFINITY] {
+        a[(5, 5)] = bad;
+        assert!(eigen(a.view()).is_err() && svd(a.view()).is_err());
+    }
+}
+
+#[test]
+fn the_eigensolver_handles_every_small_size() {
+    for n in 1..=70 {
+        let diagonal = Array2::from_diag(&Array1::from_shape_fn(n, |i| (7 * i % 71) as f64));
+        let rotation = orthonormal_factor(random(n, n, 1).view(), n);
+        let rotated = rotation.dot(&diagonal).dot(&rotation.t());
+        for a in [diagonal, rotated] {
+            assert_eigenpairs(&a, &eigen(a.view()).unwrap());
+        }
+    }
+}
+
+#[test]
+fn products_match_the_obvious_loops_in_any_layout() {
+    for (rows, width) in [(1, 1), (1, 9), (7, 1), (300, 13), (33, 100), (70, 211), (20_000, 5)] {
+        let a = random(rows, width, 2);
+        let expected = slow_product(&a.t().to_owned(), &a);
+        let reversed = a.slice(s![..;-1, ..]);
+        let blocked = blocked_gram(rows, width, |part, mut out| out.assign(&a.slice(s![part, ..])));
+        for found in [gram(a.view()), gram(reversed), product(reversed.t(), reversed), blocked] {
+            assert_abs_diff_eq!(found, expected, epsilon = 1e-13 * rows as f64);
+        }
+    }
+}
+
+#[test]
+fn kernels_match_the_obvious_loops_at_every_width() {
+    for width in 1..40 {
+        let (a, x, weights) = (random(7, width, 3), random(width, 1, 4), random(1, 7, 5));
+        let (mut dots, mut sum) = (Array2::zeros((7, 1)), Array2::ones((1, width)));
+        kernels::dots(kernels::flat_mut(&mut dots), kernels::flat(&a), kernels::flat(&x));
+        kernels::add_rows(
+            kernels::flat_mut(&mut sum),
+            -2.0,
+            kernels::flat(&weights),
+            kernels::flat(&a),
+        );
+        assert_abs_diff_eq!(dots, slow_product(&a, &x), epsilon = 1e-13);
+        assert_abs_diff_eq!(sum, 1.0 - 2.0 * slow_product(&weights, &a), epsilon = 1e-13);
+    }
+}
+
+#[test]
+fn factorisations_hold_for_dependent_columns_and_every_shape() {
+    for (rows, columns, rank) in
+        [(1, 1, 1), (1, 4, 1), (4, 1, 1), (9, 5, 2), (5, 9, 3), (200, 70, 31), (64, 64, 64)]
+    {
+        let mut a = slow_product(&random(rows, rank, 6), &random(rank, columns, 7));
+        if rank < columns {
+            a.column_mut(0).fill(0.0);
+        }
+        let (q, r) = (orthonormal_factor(a.view(), rows), triangular_factor(a.view()));
+        assert!(orthonormality_error(q.view()) < 1e-13);
+        assert_abs_diff_eq!(gram(r.view()), gram(a.view()), epsilon = 1e-9);
+        assert!(max_abs(&product(q.slice(s![.., rows.min(columns)..]).t(), a.view())) < 1e-11);
+        let found = svd(a.view()).unwrap();
+        assert_eq!(found.rank(), rank);
+        assert_abs_diff_eq!(
+            product((&found.u * &found.values).view(), found.v.t()),
+            a,
+            epsilon = 1e-11
+        );
+    }
+}
+
+#[test]
+fn rank_one_updates_are_solved_for_graded_tied_and_zero_entries() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(8);
+    let mut update = secular::RankOneUpdate::new(24);
+    for _ in 0..4000 {
+        let (n, orders) = (rng.random_range(1..=24), [0.1, 3.0, 30.0][rng.random_range(0..3)]);
+        let mut entry = || match rng.random_range(0..8) {
+            0 => 0.0,
+            1 => 1.0,
+            2 => 1.0 + rng.random_range(0.0..1e-14),
+            _ => 10f64.powf(rng.random_range(-orders..orders)),
+        };
+        let mut diagonal: Vec<f64> = (0..n).map(|_| entry()).collect();
+        diagonal.sort_by(|a, b| b.total_cmp(a));
+        let z: Vec<f64> =
+            (0..n).map(|i| entry().sqrt() * if i % 3 == 0 { -1.0 } else { 1.0 }).collect();
+        update.solve(&diagonal, &z);
+        let a = Array2::from_shape_fn((n, n), |(i, j)| {
+            z[i] * z[j] + if i == j { diagonal[i] } else { 0.0 }
+        });
+        let vectors = Array2::from_shape_fn((n, n), |(i, j)| update.vectors[j * n + i]);
+        assert_eigenpairs(&a, &Eigen { values: update.values[..n].to_vec().into(), vectors });
+    }
+}
+
+#[cfg(feature = "lapack")]
+#[test]
+fn the_two_back_ends_agree() {
+    use super::{faer_backend as faer, lapack_backend as lapack};
+    for (rows, columns) in [(1, 1), (6, 1), (1, 6), (40, 17), (17, 40), (150, 150)] {
+        let a = random(rows, columns, 9);
+        let (a, size) = (a.view(), rows.min(columns));
+        let positive = gram(a) + Array2::<f64>::eye(columns) * 0.5;
+        let agree = |ours: Array2<f64>, theirs: Array2<f64>| {
+            assert_abs_diff_eq!(ours.abs(), theirs.abs(), epsilon = 1e-9)
+        };
+
+        let (mut ours, mut theirs) = (positive.clone(), positive.clone());
+        faer::multiply(ours.view_mut(), true, 0.5, a.t(), a);
+        lapack::multiply(theirs.view_mut(), true, 0.5, a.t(), a);
+        assert_abs_diff_eq!(ours, theirs, epsilon = 1e-11);
+        let (ours, theirs) =
+            (faer::eigen(positive.view()).unwrap(), lapack::eigen(positive.view()).unwrap());
+        assert_abs_diff_eq!(ours.values, theirs.values, epsilon = 1e-10);
+        agree(ours.leading(size), theirs.leading(size));
+        let (ours, theirs) = (faer::svd(a).unwrap(), lapack::svd(a).unwrap());
+        assert_abs_diff_eq!(ours.values, theirs.values, epsilon = 1e-11);
+        agree(ours.u, theirs.u);
+        agree(ours.v, theirs.v);
+        agree(faer::triangular_factor(a), lapack::triangular_factor(a));
+        agree(faer::orthonormal_factor(a, size), lapack::orthonormal_factor(a, size));
+        agree(
+            faer::inverse_cholesky(positive.view()).unwrap(),
+            lapack::inverse_cholesky(positive.view()).unwrap(),
+        );
+        assert!(lapack::inverse_cholesky((-positive).view()).is_none());
+    }
+}

@@ -1,0 +1,312 @@
+//! Populations of regression tasks with a known shared subspace.
+
+use ndarray::{Array1, Array2, ArrayRef1, s};
+use rand::{Rng, RngExt};
+use rand_distr::{StandardNormal, StudentT};
+
+use super::{Diversity, TaskIndex, Tasks};
+use crate::control::Budget;
+use crate::error::{Error, Result, ensure};
+use crate::geometry::{Batch, Subspace, column_of, gaussian};
+use crate::linalg::kernels;
+
+/// One sample may fill 16 GiB. More is taken for a mistake.
+pub(super) const SAMPLE_BUDGET: Budget = Budget::from_mebibytes(16 << 10);
+
+/// How many tasks to draw, and how many rows of each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TaskSizes {
+    /// Every task has the same number of rows.
+    Equal {
+        /// The number of tasks.
+        tasks: usize,
+        /// The rows of each.
+        rows: usize,
+    },
+    /// The rows of each task.
+    Given(Vec<usize>),
+    /// Each row picks its task uniformly, as in the paper's analysis of the landscape.
+    Uniform {
+        /// The number of tasks to pick from.
+        tasks: usize,
+        /// The rows of all tasks together.
+        total_rows: usize,
+    },
+}
+
+impl TaskSizes {
+    /// The positive sizes. A task that gets no row is left out.
+    fn draw(&self, dimension: usize, rng: &mut dyn Rng) -> Result<Vec<usize>> {
+        let (tasks, rows) = match self {
+            Self::Equal { tasks, rows } => (*tasks, tasks.saturating_mul(*rows)),
+            Self::Given(sizes) => {
+                (sizes.len(), sizes.iter().fold(0usize, |sum, &size| sum.saturating_add(size)))
+            }
+            Self::Uniform { tasks, total_rows } => (*tasks, *total_rows),
+        };
+        ensure::at_least("tasks", 1, tasks)?;
+        ensure::at_least("rows", 1, rows)?;
+        SAMPLE_BUDGET.admit(&[rows.max(tasks), dimension], "draw several smaller samples")?;
+        let mut sizes = match self {
+            Self::Equal { rows, .. } => vec![*rows; tasks],
+            Self::Given(sizes) => sizes.clone(),
+            Self::Uniform { .. } => {
+                let mut sizes = vec![0; tasks];
+                (0..rows).for_each(|_| sizes[rng.random_range(0..tasks)] += 1);
+                sizes
+            }
+        };
+        sizes.retain(|&size| size > 0);
+        Ok(sizes)
+    }
+}
+
+/// Drawn tasks, with the truth behind them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TaskSample {
+    /// The data. Its ids are 0, 1, 2 and so on.
+    pub tasks: Tasks,
+    /// t x d: each task's true coefficients.
+    pub coefficients: Array2<f64>,
+    /// The true subspace.
+    pub subspace: Subspace,
+}
+
+impl TaskSample {
+    /// The diversity of the drawn tasks, each counted once: the paper's population form.
+    ///
+    /// # Errors
+    /// If they do not span the subspace.
+    pub fn diversity(&self) -> Result<Diversity> {
+        Diversity::of(&self.coefficients, self.subspace.rank())
+    }
+
+    /// The diversity with each task weighted by its rows.
+    ///
+    /// # Errors
+    /// If they do not span the subspace.
+    pub fn empirical_diversity(&self) -> Result<Diversity> {
+        let sizes: Vec<f64> = self.tasks.iter().map(|task| task.rows() as f64).collect();
+        Diversity::of(Batch::new(&self.coefficients)?.with_weights(&sizes)?, self.subspace.rank())
+    }
+}
+
+/// A source of regression tasks whose coefficients share a subspace.
+pub trait TaskPopulation: Send + Sync {
+    /// The ground truth.
+    fn subspace(&self) -> &Subspace;
+
+    /// The d coefficients of a new task.
+    ///
+    /// # Errors
+    /// If a setting is out of range.
+    fn sample_coefficients(&self, rng: &mut dyn Rng) -> Result<Array1<f64>>;
+
+    /// `rows` x d features, and their targets, for a task with these coefficients.
+    ///
+    /// # Errors
+    /// If a setting is out of range, or there are not d coefficients.
+    fn sample_rows(
+        &self,
+        coefficients: &ArrayRef1<f64>,
+        rows: usize,
+        rng: &mut dyn Rng,
+    ) -> Result<(Array2<f64>, Array1<f64>)>;
+
+    /// Many tasks. One that gets no row is left out.
+    ///
+    /// # Errors
+    /// If there would be no row or over 16 GiB of them, or a draw fails.
+    fn sample(&self, sizes: TaskSizes, rng: &mut dyn Rng) -> Result<TaskSample> {
+        let d = self.subspace().dimension();
+        let sizes = sizes.draw(d, rng)?;
+        let total = sizes.iter().sum();
+        let (mut x, mut y) = (Array2::zeros((total, d)), Array1::zeros(total));
+        let mut coefficients = Array2::zeros((sizes.len(), d));
+        let (mut starts, mut index) = (vec![0], TaskIndex::default());
+        for (j, &size) in sizes.iter().enumerate() {
+            let truth = column_of(&self.sample_coefficients(rng)?, "coefficients", d)?;
+            let (features, targets) = self.sample_rows(&truth, size, rng)?;
+            ensure::length("rows drawn", size, features.nrows())?;
+            Batch::new(&features)?.require_dimension(d)?;
+            let rows = starts[j]..starts[j] + size;
+            x.slice_mut(s![rows.clone(), ..]).assign(&features);
+            y.slice_mut(s![rows.clone()]).assign(&column_of(&targets, "targets", size)?);
+            coefficients.row_mut(j).assign(&truth);
+            starts.push(rows.end);
+            index.insert(&j.into());
+        }
+        Ok(TaskSample {
+            tasks: Tasks::assemble(x, y, None, starts, index),
+            coefficients,
+            subspace: self.subspace().clone(),
+        })
+    }
+}
+
+/// The distribution of a row's features. Each feature has mean 0 and variance 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Features {
+    /// Independent and Gaussian, as in the paper.
+    #[default]
+    Gaussian,
+    /// Gaussian, with features i and j correlated by this number to the power |i - j|.
+    Correlated(f64),
+    /// Independent, and +1 or -1.
+    Signs,
+}
+
+/// The shape of the noise. Its standard deviation is set apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Noise {
+    /// As in the paper.
+    #[default]
+    Gaussian,
+    /// Heavy tails: Student's t with these degrees of freedom, which must exceed 2.
+    StudentT(f64),
+}
+
+/// The paper's model: y = x' B a + noise, with each task's a drawn from N(0, I / r).
+///
+/// ```
+/// use rand::{SeedableRng, rngs::Xoshiro256PlusPlus};
+/// use subspaces::models::{Features, GaussianTasks, TaskSizes};
+/// use subspaces::prelude::*;
+///
+/// let rng = &mut Xoshiro256PlusPlus::seed_from_u64(1);
+/// let population = GaussianTasks::new(Subspace::random(20, 2, rng)?).features(Features::Signs);
+/// let sample = population.sample(TaskSizes::Equal { tasks: 50, rows: 10 }, rng)?;
+/// assert_eq!(sample.tasks.rows(), 500);
+/// # Ok::<(), subspaces::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct GaussianTasks {
+    subspace: Subspace,
+    nu: Option<f64>,
+    features: Features,
+    noise: Noise,
+    noise_sd: f64,
+}
+
+impl GaussianTasks {
+    /// Tasks in this subspace. Settings are checked at each draw.
+    pub fn new(subspace: Subspace) -> Self {
+        Self {
+            subspace,
+            nu: None,
+            features: Features::Gaussian,
+            noise: Noise::Gaussian,
+            noise_sd: 1.0,
+        }
+    }
+
+    /// The variance of the tasks along the last axis, from above 0 to the default of 1 / r. The
+    /// other axes share the rest of a total of 1.
+    #[must_use]
+    pub fn diversity(self, nu: f64) -> Self {
+        Self { nu: Some(nu), ..self }
+    }
+
+    /// The features' distribution.
+    #[must_use]
+    pub fn features(self, features: Features) -> Self {
+        Self { features, ..self }
+    }
+
+    /// The shape of the noise.
+    #[must_use]
+    pub fn noise(self, noise: Noise) -> Self {
+        Self { noise, ..self }
+    }
+
+    /// The standard deviation of the noise. Default 1.
+    #[must_use]
+    pub fn noise_sd(self, noise_sd: f64) -> Self {
+        Self { noise_sd, ..self }
+    }
+
+    /// The diversity of endlessly many tasks.
+    ///
+    /// # Errors
+    /// If the rank is 0, or the diversity that was set is out of range.
+    pub fn expected_diversity(&self) -> Result<Diversity> {
+        ensure::rank(self.subspace.rank(), 1, self.subspace.dimension())?;
+        Diversity::of_spectrum(&self.variances()?, self.subspace.rank())
+    }
+
+    fn variances(&self) -> Result<Vec<f64>> {
+        let rank = self.subspace.rank();
+        let nu = self.nu.unwrap_or(1.0 / rank.max(1) as f64);
+        ensure::range(
+            "diversity",
+            nu,
+            nu > 0.0 && nu * rank as f64 <= 1.0 + f64::EPSILON,
+            "above 0 and at most 1 / rank",
+        )?;
+        Ok((1..=rank)
+            .map(|axis| if axis == rank { nu } else { (1.0 - nu) / (rank - 1) as f64 })
+            .collect())
+    }
+
+    fn sample_features(&self, rows: usize, rng: &mut dyn Rng) -> Result<Array2<f64>> {
+        let shape = (rows, self.subspace.dimension());
+        SAMPLE_BUDGET.admit(&[shape.0, shape.1], "draw several smaller samples")?;
+        Ok(match self.features {
+            Features::Gaussian => gaussian(shape, rng),
+            Features::Signs => {
+                Array2::from_shape_simple_fn(shape, || if rng.random() { 1.0 } else { -1.0 })
+            }
+            Features::Correlated(rho) => {
+                ensure::range("correlation", rho, rho.abs() <= 1.0, "from -1 to 1")?;
+                let (mut x, fresh) = (gaussian(shape, rng), (1.0 - rho * rho).sqrt());
+                x.accumulate_axis_inplace(ndarray::Axis(1), |&last, next| {
+                    *next = rho * last + fresh * *next
+                });
+                x
+            }
+        })
+    }
+
+    fn sample_noise(&self, rows: usize, rng: &mut dyn Rng) -> Result<Array1<f64>> {
+        ensure::non_negative("noise_sd", self.noise_sd)?;
+        let Noise::StudentT(freedom) = self.noise else {
+            return Ok(gaussian(rows, rng) * self.noise_sd);
+        };
+        let student = StudentT::new(freedom).ok().filter(|_| freedom > 2.0 && freedom.is_finite());
+        let student = student.ok_or(Error::OutOfRange {
+            name: "degrees of freedom",
+            value: freedom,
+            allowed: "finite and above 2",
+        })?;
+        let scale = self.noise_sd * (1.0 - 2.0 / freedom).sqrt();
+        Ok(Array1::from_shape_simple_fn(rows, || scale * rng.sample(student)))
+    }
+}
+
+impl TaskPopulation for GaussianTasks {
+    fn subspace(&self) -> &Subspace {
+        &self.subspace
+    }
+
+    fn sample_coefficients(&self, rng: &mut dyn Rng) -> Result<Array1<f64>> {
+        let draw = |variance: &f64| variance.sqrt() * rng.sample::<f64, _>(StandardNormal);
+        Ok(self.subspace.basis().dot(&self.variances()?.iter().map(draw).collect::<Array1<f64>>()))
+    }
+
+    fn sample_rows(
+        &self,
+        coefficients: &ArrayRef1<f64>,
+        rows: usize,
+        rng: &mut dyn Rng,
+    ) -> Result<(Array2<f64>, Array1<f64>)> {
+        let coefficients = column_of(coefficients, "coefficients", self.subspace.dimension())?;
+        let x = self.sample_features(rows, rng)?;
+        let mut y = Array1::zeros(rows);
+        kernels::dots(kernels::flat_mut(&mut y), kernels::flat(&x), kernels::flat(&coefficients));
+        Ok((x, y + self.sample_noise(rows, rng)?))
+    }
+}

@@ -1,0 +1,45 @@
+//! Learning a subspace along one long stream.
+//!
+//! An [`OnlineLearner`] commits to a subspace before each row and is charged the squared distance
+//! to it. A [`Sketch`] summarises rows for PCA, and merges.
+//!
+//! | type | use it |
+//! |---|---|
+//! | [`Portfolio`] | by default: fast, guaranteed, and it follows drift |
+//! | [`Covariance`] | for exact PCA, when d x d fits |
+//! | [`IncrementalSvd`] | for fast PCA in O(d k) memory |
+//! | [`FrequentDirections`] | for the same with an error bound that survives merging |
+//! | [`Fantope`] | for the guarantee alone |
+//! | [`Standardized`] | around any learner, for columns in mixed units |
+//! | [`hrd`] | for the learners of the paper, and their parts |
+
+mod bound;
+mod coreset;
+mod fantope;
+mod fixed;
+mod hedge;
+pub mod hrd;
+mod learner;
+mod portfolio;
+mod reduction;
+mod runner;
+mod sketch;
+mod standardized;
+#[cfg(feature = "serde")]
+mod stored;
+
+pub use bound::RegretBound;
+pub use coreset::{Coreset, CoresetBuilder, RowSampler};
+pub use fantope::{Fantope, FantopeBuilder};
+pub use fixed::Fixed;
+pub use hedge::{Hedge, LearningRate, MassTree};
+#[doc(no_inline)]
+pub use hrd::{ExactHrd, Hrd};
+pub use learner::OnlineLearner;
+pub use portfolio::{BuiltinLearner, Portfolio};
+pub use reduction::{Approximation, approximate};
+pub use runner::{Run, best_fixed_subspace, run, run_with};
+pub use sketch::{
+    Covariance, FrequentDirections, IncrementalSvd, Pca, Sketch, SketchBuilder, SketchLearner,
+};
+pub use standardized::Standardized;

@@ -1,0 +1,56 @@
+//! AdaHedge: Hedge with the learning rate ln K / gap, where the gap sums what mixing has cost.
+//!
+//! Its regret is at most twice the gap, for losses of any scale.
+
+#[derive(Clone, Debug)]
+pub(super) struct AdaHedge {
+    pub weights: Vec<f64>,
+    /// The least total loss, and how far each expert is behind it.
+    pub best: f64,
+    pub behind: Vec<f64>,
+    pub gap: f64,
+    pub loss: f64,
+    pub rounds: u64,
+}
+
+impl AdaHedge {
+    pub(super) fn new(experts: usize) -> Self {
+        Self {
+            weights: vec![1.0 / experts as f64; experts],
+            best: 0.0,
+            behind: vec![0.0; experts],
+            gap: 0.0,
+            loss: 0.0,
+            rounds: 0,
+        }
+    }
+
+    /// Sets the weights. Returns the total mix loss less the best loss, at the current rate.
+    pub(super) fn reweigh(&mut self) -> f64 {
+        let count = self.weights.len() as f64;
+        for (weight, &behind) in self.weights.iter_mut().zip(&self.behind) {
+            // With no gap yet the rate is infinite, and the leaders share everything.
+            *weight = if behind > 0.0 { (-count.ln() * (behind / self.gap)).exp() } else { 1.0 };
+        }
+        let total: f64 = self.weights.iter().sum();
+        self.weights.iter_mut().for_each(|weight| *weight /= total);
+        if total < count { (count / total).ln() / count.ln() * self.gap } else { 0.0 }
+    }
+
+    /// Plays a round, and returns its expected loss.
+    pub(super) fn update(&mut self, losses: &[f64]) -> f64 {
+        let before = self.reweigh();
+        let expected: f64 =
+            self.weights.iter().zip(losses).map(|(weight, loss)| weight * loss).sum();
+        self.behind.iter_mut().zip(losses).for_each(|(behind, loss)| *behind += loss);
+        let least = self.behind.iter().copied().fold(f64::INFINITY, f64::min);
+        self.behind.iter_mut().for_each(|behind| *behind -= least);
+        let mix_loss = least + (self.reweigh() - before);
+        self.gap += (expected - mix_loss).max(0.0);
+        self.reweigh();
+        self.best += least;
+        self.loss += expected;
+        self.rounds += 1;
+        expected
+    }
+}

@@ -1,0 +1,206 @@
+//! Several learners under one guarantee.
+
+mod adahedge;
+mod builtin;
+#[cfg(feature = "serde")]
+mod stored;
+
+use ndarray::Array1;
+use rand::Rng;
+
+use super::hedge::{draw, heaviest};
+use super::{Fantope, IncrementalSvd, OnlineLearner, RegretBound, SketchLearner};
+use crate::control::Budget;
+use crate::error::{Error, Result, ensure};
+use crate::geometry::{Residuals, Row, Subspace};
+
+use adahedge::AdaHedge;
+pub use builtin::BuiltinLearner;
+
+/// From never forgetting down to about five rows.
+const MEMORIES: [f64; 5] = [1.0, 0.998, 0.99, 0.95, 0.8];
+
+/// The default learner: several learners, mixed so that it does nearly as well as the best.
+///
+/// By default they are five [incremental SVDs](IncrementalSvd) with memories of 1, 0.998, 0.99,
+/// 0.95 and 0.8, which follow drift at every pace, and a [`Fantope`], which brings the guarantee.
+/// The mixing is AdaHedge, so there is no horizon, learning rate or scale to set. Rows may have
+/// gaps and entry weights, but then no bound is known.
+///
+/// ```
+/// use subspaces::prelude::*;
+///
+/// let mut learner = Portfolio::new(3, 1)?;
+/// for t in 0..400 {
+///     learner.observe(if t < 200 { [1.0, 2.0, 2.0] } else { [2.0, -1.0, 0.0] })?;
+/// }
+/// // Any fixed line loses 1000.
+/// assert!(learner.loss() < 100.0);
+/// # Ok::<(), subspaces::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Portfolio<L = BuiltinLearner> {
+    members: Vec<L>,
+    mixer: AdaHedge,
+}
+
+impl Portfolio {
+    /// The default members. Where the [`Fantope`] would pass the default [`Budget`], at about 2400
+    /// dimensions, it is left out and there is no bound.
+    ///
+    /// # Errors
+    /// If the rank is not from 1 to the dimension, or the incremental SVDs would pass the budget.
+    pub fn new(dimension: usize, rank: usize) -> Result<Self> {
+        Self::with_budget(dimension, rank, Budget::default())
+    }
+
+    /// [`new`](Self::new) with another budget, which the incremental SVDs share and the Fantope has
+    /// to itself.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new).
+    pub fn with_budget(dimension: usize, rank: usize, budget: Budget) -> Result<Self> {
+        ensure::dimension_and_rank(dimension, rank)?;
+        // Single rows need no block, so each takes less than a sketch's own budget allows for.
+        budget.admit(
+            &[MEMORIES.len(), 6, rank.saturating_add(2), dimension],
+            "raise the budget, or lower the rank",
+        )?;
+        let mut members = Vec::new();
+        for memory in MEMORIES {
+            let sketch = IncrementalSvd::builder(dimension, rank)
+                .center(false)
+                .memory(memory)
+                .budget(budget)
+                .build()?;
+            members.push(SketchLearner::new(sketch, rank)?.into());
+        }
+        match Fantope::builder(dimension, rank).budget(budget).build() {
+            Ok(fantope) => members.push(fantope.into()),
+            Err(Error::Budget { .. }) => {}
+            Err(other) => return Err(other),
+        }
+        Self::from_members(members)
+    }
+}
+
+impl<L: OnlineLearner> Portfolio<L> {
+    /// Any learners of one dimension and rank. Box them to mix types; a portfolio can itself be a
+    /// member. The bound assumes that they have seen no row yet.
+    ///
+    /// # Errors
+    /// If there is none, or they differ in dimension or rank.
+    pub fn from_members(members: Vec<L>) -> Result<Self> {
+        ensure::at_least("members", 1, members.len())?;
+        for member in &members {
+            ensure::size("dimension of a member", members[0].dimension(), member.dimension())?;
+            ensure::size("rank of a member", members[0].rank(), member.rank())?;
+        }
+        Ok(Self { mixer: AdaHedge::new(members.len()), members })
+    }
+
+    /// The members.
+    pub fn members(&self) -> &[L] {
+        &self.members
+    }
+
+    /// The number of the member with the least loss so far, whose subspace is the best guess.
+    pub fn leader(&self) -> usize {
+        heaviest(&self.mixer.weights)
+    }
+
+    /// The probability with which each member plays the next round.
+    pub fn weights(&self) -> &[f64] {
+        &self.mixer.weights
+    }
+
+    /// The total expected loss so far.
+    pub fn loss(&self) -> f64 {
+        self.mixer.loss
+    }
+
+    /// Each member's total expected loss so far.
+    pub fn member_losses(&self) -> Vec<f64> {
+        self.mixer.behind.iter().map(|behind| self.mixer.best + behind).collect()
+    }
+
+    /// The most by which [`loss`](Self::loss) can exceed the best member's. This holds with gaps
+    /// and entry weights too.
+    pub fn regret_to_best_member(&self) -> f64 {
+        2.0 * self.mixer.gap
+    }
+
+    /// The number of rows observed.
+    pub fn rounds(&self) -> u64 {
+        self.mixer.rounds
+    }
+}
+
+impl<L: OnlineLearner> OnlineLearner for Portfolio<L> {
+    fn dimension(&self) -> usize {
+        self.members[0].dimension()
+    }
+
+    fn rank(&self) -> usize {
+        self.members[0].rank()
+    }
+
+    fn subspace(&self) -> Subspace {
+        self.members[self.leader()].subspace()
+    }
+
+    fn learn(&mut self, row: Row<'_>) -> Result<()> {
+        self.observe_row(row).map(drop)
+    }
+
+    fn sample(&self, rng: &mut dyn Rng) -> Subspace {
+        self.members[draw(&self.mixer.weights, rng)].sample(rng)
+    }
+
+    fn expected_loss(&self, row: Row<'_>) -> Result<f64> {
+        self.members
+            .iter()
+            .zip(&self.mixer.weights)
+            .map(|(member, weight)| Ok(weight * member.expected_loss(row)?))
+            .sum()
+    }
+
+    fn check(&self, row: Row<'_>) -> Result<()> {
+        self.members.iter().try_for_each(|member| member.check(row))
+    }
+
+    fn regret_bound(&self) -> Option<RegretBound> {
+        let order = |a: &RegretBound, b: &RegretBound| {
+            a.factor
+                .total_cmp(&b.factor)
+                .then(a.root.total_cmp(&b.root))
+                .then(a.additive.total_cmp(&b.additive))
+        };
+        Some(
+            self.members
+                .iter()
+                .filter_map(L::regret_bound)
+                .min_by(order)?
+                .plus(self.regret_to_best_member()),
+        )
+    }
+
+    fn observe_row(&mut self, row: Row<'_>) -> Result<f64> {
+        self.check(row)?;
+        let losses = self
+            .members
+            .iter_mut()
+            .map(|member| member.observe_row(row))
+            .collect::<Result<Vec<f64>>>()?;
+        ensure::finite("a member's loss is not finite", &losses)?;
+        Ok(self.mixer.update(&losses))
+    }
+
+    fn score_row(&self, row: Row<'_>) -> Result<Option<Residuals>> {
+        self.members[self.leader()].score_row(row)
+    }
+
+    fn fill_row(&self, row: Row<'_>) -> Result<Array1<f64>> {
+        self.members[self.leader()].fill_row(row)
+    }
+}

@@ -1,0 +1,86 @@
+//! From an online learner to a low-rank approximation of a whole matrix.
+
+use rand::{Rng, RngExt};
+
+use super::{OnlineLearner, RegretBound};
+use crate::error::{Error, Result, ensure};
+use crate::geometry::{AsBatch, Subspace};
+use crate::linalg;
+
+/// The result of [`approximate`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Approximation {
+    /// The best subspace played. [`Subspace::transform`] gives the other factor.
+    pub subspace: Subspace,
+    /// Its weighted loss on the whole matrix.
+    pub cost: f64,
+    /// The mean of that loss over all subspaces played.
+    pub mean_cost: f64,
+    /// The learner's bound times n / rounds. It bounds the expectation of `mean_cost`, and so of
+    /// `cost`, in terms of the optimal cost.
+    pub bound: Option<RegretBound>,
+}
+
+/// Weighted low-rank approximation by the paper's online-to-offline reduction.
+///
+/// Shows a fresh learner `rounds` rows of the n x d matrix, drawn with replacement, and returns
+/// the best subspace that it played. Give the weights or gaps through a
+/// [`Batch`](crate::geometry::Batch). The learner sees unit rows with weights of at most 1, so any
+/// scale suits any learner. Each round also costs one pass over the matrix.
+///
+/// # Errors
+/// If there is no row or no round, the width is wrong, or the learner refuses a row.
+///
+/// ```
+/// use rand::{SeedableRng, rngs::Xoshiro256PlusPlus};
+/// use subspaces::{geometry::Batch, online::{Portfolio, approximate}};
+///
+/// let matrix = [[1.0, 2.0], [2.0, 4.0], [3.0, 100.0]];
+/// let weighted = Batch::new(&matrix)?.with_entry_weights(&[[1.0, 1.0], [1.0, 1.0], [1.0, 0.0]])?;
+/// let rng = &mut Xoshiro256PlusPlus::seed_from_u64(1);
+/// assert!(approximate(Portfolio::new(2, 1)?, weighted, 200, rng)?.cost < 1e-3);
+/// # Ok::<(), subspaces::Error>(())
+/// ```
+pub fn approximate(
+    mut learner: impl OnlineLearner,
+    rows: impl AsBatch,
+    rounds: usize,
+    rng: &mut dyn Rng,
+) -> Result<Approximation> {
+    let rows = rows.as_batch()?;
+    ensure::at_least("rows", 1, rows.len())?;
+    ensure::at_least("rounds", 1, rounds)?;
+    rows.require_dimension(learner.dimension())?;
+    let lengths: Vec<f64> = rows.rows().map(|row| linalg::length(&row.to_vec())).collect();
+    let heaviest = rows
+        .rows()
+        .zip(&lengths)
+        .map(|(row, length)| row.relative_weights().0.sqrt() * length)
+        .fold(f64::MIN_POSITIVE, f64::max);
+
+    let (mut best, mut mean_cost) = ((learner.subspace(), f64::INFINITY), 0.0);
+    for _ in 0..rounds {
+        let played = learner.sample(rng);
+        let cost = played.total_loss(rows)?;
+        mean_cost += cost / rounds as f64;
+        if cost < best.1 {
+            best = (played, cost);
+        }
+        let i = rng.random_range(0..rows.len());
+        let (row, length) = (rows.row(i), lengths[i]);
+        if row.energy() > 0.0 {
+            let unit: Vec<f64> = (0..row.dimension())
+                .map(|j| row.get(j).map_or(f64::NAN, |value| value / length))
+                .collect();
+            let weight = (row.weight().sqrt() * length / heaviest).powi(2);
+            learner
+                .learn(row.with_values(&unit).weighing(weight))
+                .map_err(|cause| Error::AtRow { row: i, cause: Box::new(cause) })?;
+        }
+    }
+    let bound = learner
+        .regret_bound()
+        .map(|bound| bound.scaled(heaviest * heaviest * rows.len() as f64 / rounds as f64));
+    Ok(Approximation { subspace: best.0, cost: best.1, mean_cost, bound })
+}

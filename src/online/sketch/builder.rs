@@ -1,0 +1,58 @@
+//! The settings that the sketches share.
+
+use std::marker::PhantomData;
+
+use super::tally::Tally;
+use crate::control::Budget;
+use crate::error::{Result, ensure};
+
+/// The settings of a sketch `S`. Get one from its `builder`.
+#[derive(Clone, Debug)]
+pub struct SketchBuilder<S> {
+    pub(super) dimension: usize,
+    pub(super) rank: usize,
+    pub(super) spare: Option<usize>,
+    center: bool,
+    memory: f64,
+    pub(super) budget: Budget,
+    sketch: PhantomData<fn() -> S>,
+}
+
+impl<S> SketchBuilder<S> {
+    pub(super) fn new(dimension: usize, rank: usize) -> Self {
+        Self {
+            dimension,
+            rank,
+            spare: None,
+            center: true,
+            memory: 1.0,
+            budget: Budget::default(),
+            sketch: PhantomData,
+        }
+    }
+
+    /// Whether to subtract the running mean. Default on. It stays accurate under a large offset.
+    #[must_use]
+    pub fn center(self, center: bool) -> Self {
+        Self { center, ..self }
+    }
+
+    /// What multiplies the weight of all earlier rows at each new row, from above 0 to the default
+    /// of 1. About 1 / (1 - memory) rows count. In a merge, the other's rows are the later ones.
+    #[must_use]
+    pub fn memory(self, memory: f64) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// The cap on the sketch's working memory.
+    #[must_use]
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// Call this once the budget has admitted the dimension.
+    pub(super) fn tally(&self) -> Result<Tally> {
+        ensure::fraction("memory", self.memory)?;
+        Ok(Tally::new(self.dimension, self.center, self.memory))
+    }
+}

@@ -1,0 +1,171 @@
+//! Centring and scaling a stream by its own past.
+
+use ndarray::Array1;
+use rand::Rng;
+
+use super::OnlineLearner;
+use crate::error::{Result, ensure};
+use crate::geometry::{Residuals, Row, Subspace};
+
+/// One column's running moments.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Column {
+    pub count: u64,
+    pub weight: f64,
+    pub mean: f64,
+    /// The root of the weighted sum of squared deviations, which stays in range at any scale.
+    pub deviation: f64,
+}
+
+impl Column {
+    fn sd(&self) -> f64 {
+        if self.count < 2 {
+            0.0
+        } else {
+            self.deviation
+                / (self.weight * (1.0 - 1.0 / self.count as f64)).sqrt().max(f64::MIN_POSITIVE)
+        }
+    }
+
+    fn standardize(&self, value: f64) -> f64 {
+        /// Far past any real score, and small enough to square.
+        const LARGEST: f64 = 1e50;
+        match (value - self.mean, self.sd()) {
+            (0.0, _) => 0.0,
+            // The first change in a constant column gets the score that it would have among its past.
+            (change, 0.0) => (self.count as f64).sqrt().copysign(change),
+            (change, sd) => (change / sd).clamp(-LARGEST, LARGEST),
+        }
+    }
+
+    fn add(&mut self, value: f64, weight: f64) {
+        let (change, share) = (value - self.mean, weight / (self.weight + weight));
+        self.deviation = self.deviation.hypot(change * (self.weight * share).sqrt());
+        self.mean += change * share;
+        self.weight += weight;
+        self.count += 1;
+    }
+}
+
+/// Gives any learner rows that are centred and scaled, column by column, by past rows only.
+///
+/// Losses, residuals and the subspace are in standard units, so no sensor's unit matters; filled
+/// rows are in the user's units. Until a column has had its warm-up, its entries count as missing:
+/// the first rows cost 0 and have no score. It reports no regret bound, since that of
+/// [`inner`](Self::inner) is against the standardised rows.
+///
+/// ```
+/// use subspaces::{online::Standardized, prelude::*};
+///
+/// let mut monitor = Standardized::new(Portfolio::new(2, 1)?);
+/// for t in 0..200 {
+///     let load = f64::from(t).sin();
+///     monitor.observe(&[20.0 + load, 101_000.0 + 500.0 * load])?;
+/// }
+/// assert!((monitor.fill(Row::with_gaps(&[20.5, f64::NAN])?)?[1] - 101_250.0).abs() < 1.0);
+/// # Ok::<(), subspaces::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Standardized<L = super::Portfolio> {
+    pub(super) inner: L,
+    pub(super) columns: Vec<Column>,
+    pub(super) warm_up: usize,
+}
+
+impl<L: OnlineLearner> Standardized<L> {
+    /// With a warm-up of 20 values a column.
+    pub fn new(learner: L) -> Self {
+        Self { columns: vec![Column::default(); learner.dimension()], inner: learner, warm_up: 20 }
+    }
+
+    /// With another warm-up. A short one lets a poor scale inflate the first rows.
+    ///
+    /// # Errors
+    /// If it is below 2.
+    pub fn with_warm_up(learner: L, warm_up: usize) -> Result<Self> {
+        ensure::at_least("values in the warm-up", 2, warm_up)?;
+        Ok(Self { warm_up, ..Self::new(learner) })
+    }
+
+    /// The wrapped learner.
+    pub fn inner(&self) -> &L {
+        &self.inner
+    }
+
+    /// Each column's mean so far.
+    pub fn mean(&self) -> Array1<f64> {
+        self.columns.iter().map(|column| column.mean).collect()
+    }
+
+    /// Each column's standard deviation so far.
+    pub fn scale(&self) -> Array1<f64> {
+        self.columns.iter().map(Column::sd).collect()
+    }
+
+    /// The row's standard scores, with NaN where there is none; `None` if there is none at all.
+    fn standardize(&self, row: Row<'_>) -> Result<Option<Vec<f64>>> {
+        row.require_dimension(self.columns.len())?;
+        let score = |(j, column): (usize, &Column)| {
+            row.get(j)
+                .filter(|_| column.count >= self.warm_up as u64)
+                .map_or(f64::NAN, |value| column.standardize(value))
+        };
+        Ok(Some(self.columns.iter().enumerate().map(score).collect::<Vec<f64>>())
+            .filter(|scores| !scores.iter().all(|score| score.is_nan())))
+    }
+}
+
+impl<L: OnlineLearner> OnlineLearner for Standardized<L> {
+    fn dimension(&self) -> usize {
+        self.columns.len()
+    }
+
+    fn rank(&self) -> usize {
+        self.inner.rank()
+    }
+
+    fn subspace(&self) -> Subspace {
+        self.inner.subspace()
+    }
+
+    fn learn(&mut self, row: Row<'_>) -> Result<()> {
+        self.observe_row(row).map(drop)
+    }
+
+    fn sample(&self, rng: &mut dyn Rng) -> Subspace {
+        self.inner.sample(rng)
+    }
+
+    fn expected_loss(&self, row: Row<'_>) -> Result<f64> {
+        self.standardize(row)?
+            .map_or(Ok(0.0), |scores| self.inner.expected_loss(row.with_values(&scores)))
+    }
+
+    fn check(&self, row: Row<'_>) -> Result<()> {
+        self.standardize(row)?.map_or(Ok(()), |scores| self.inner.check(row.with_values(&scores)))
+    }
+
+    fn observe_row(&mut self, row: Row<'_>) -> Result<f64> {
+        let loss = self
+            .standardize(row)?
+            .map_or(Ok(0.0), |scores| self.inner.observe_row(row.with_values(&scores)))?;
+        for (j, column) in self.columns.iter_mut().enumerate() {
+            if let Some(value) = row.get(j).filter(|_| row.weight_of(j) > 0.0) {
+                column.add(value, row.weight_of(j));
+            }
+        }
+        Ok(loss)
+    }
+
+    fn score_row(&self, row: Row<'_>) -> Result<Option<Residuals>> {
+        self.standardize(row)?
+            .map_or(Ok(None), |scores| self.inner.score_row(row.with_values(&scores)))
+    }
+
+    fn fill_row(&self, row: Row<'_>) -> Result<Array1<f64>> {
+        let Some(scores) = self.standardize(row)? else { return Ok(row.filled_from(self.mean())) };
+        Ok(row.filled_from(
+            self.inner.fill_row(row.with_values(&scores))? * self.scale() + self.mean(),
+        ))
+    }
+}
