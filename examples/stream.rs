@@ -1,0 +1,114 @@
+//! Runs online learners over a file, one row a round.
+
+mod support;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use subspaces::models::SwitchingStream;
+use subspaces::prelude::*;
+
+use support::learners::{self, Method};
+use support::output::{self, number};
+use support::plot::{self, Panel, Series, Style};
+use support::source::{Purpose, Rows, Selection, Source};
+use support::{Result, methods};
+
+/// Charges each learner the squared distance from every row to the subspace that it chose before
+#[derive(clap::Parser)]
+#[command(name = "stream")]
+struct Arguments {
+    /// A CSV or NPY file; an empty cell or NaN is a missing entry [default: generated data]
+    file: Option<PathBuf>,
+    /// The rank [default: min(5, columns - 1)]
+    #[arg(long, value_name = "K")]
+    rank: Option<usize>,
+    /// Scale each row to length 1
+    #[arg(long)]
+    unit: bool,
+    /// The methods to compare [default: all]
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    method: Vec<Method>,
+    /// Draw the cumulative losses
+    #[arg(long, value_name = "F.svg")]
+    plot: Option<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+    /// The seed of the learners and the generated data
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+}
+
+fn run(arguments: Arguments) -> Result<()> {
+    support::check_outputs(&arguments.file, &[&arguments.plot])?;
+    let mut source = arguments
+        .file
+        .as_ref()
+        .map(|path| Source::open(path, &arguments.selection, Purpose::Stream))
+        .transpose()?;
+    let mut rows = match &mut source {
+        Some(source) => source.read_all()?,
+        None => {
+            let rng = &mut support::rng(arguments.seed);
+            Rows {
+                x: SwitchingStream::new(30, 5, 1000, rng)?
+                    .sample(arguments.selection.rows.unwrap_or(3000), rng)?,
+                ..Rows::default()
+            }
+        }
+    };
+    if arguments.unit {
+        learners::make_unit(&mut rows.x);
+    }
+    let (batch, title) = (Batch::with_gaps(&rows.x)?, plot::title_of(arguments.file.as_deref()));
+    let rank = learners::check_rank(
+        arguments.rank.unwrap_or(support::default_rank(batch.dimension())),
+        batch.dimension(),
+    )?;
+    let locate = |i: usize| {
+        source.as_ref().map_or(format!("row {}", i + 1), |source| source.locate(rows.places[i]))
+    };
+    let results = methods::run_each(&arguments.method, |method| {
+        method.play(batch, rank, arguments.seed, locate)
+    })?;
+    let best_losses = learners::best_fixed_losses(batch, rank);
+
+    if let Some(path) = &arguments.plot {
+        let series = results.iter().map(|(name, played)| Series::cumulative(name, &played.losses));
+        let series = series
+            .chain(best_losses.iter().map(|losses| Series::cumulative("best fixed", losses)))
+            .collect();
+        plot::save(
+            path,
+            &[Panel {
+                title: format!("{title}, rank {rank}"),
+                x_label: "round",
+                y_label: "cumulative loss",
+                style: Style::Lines,
+                series,
+            }],
+        )?;
+    }
+    let best: Option<f64> = best_losses.map(|losses| losses.iter().sum());
+    let lines = results.into_iter().map(|(name, played)| {
+        let (regret, bound) = (
+            best.map(|best| played.loss() - best),
+            best.zip(played.bound).map(|(best, bound)| bound.regret(best)),
+        );
+        vec![
+            name,
+            rank.to_string(),
+            batch.len().to_string(),
+            number(played.loss()),
+            number(best),
+            number(regret),
+            number(bound),
+            number(played.seconds),
+        ]
+    });
+    output::print_table("method,rank,rows,loss,best_fixed_loss,regret,bound,seconds", lines)
+}
+
+fn main() -> ExitCode {
+    support::main(run)
+}

@@ -1,0 +1,106 @@
+//! The online learners by name, and one pass of a learner over stored rows.
+
+use std::time::Instant;
+
+use ndarray::Array2;
+use subspaces::online::{self, BuiltinLearner, ExactHrd, Fantope, Fixed, Hrd, SketchLearner};
+use subspaces::prelude::*;
+
+use super::{Result, methods, output};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Method {
+    Fixed,
+    Leader,
+    Hrd,
+    ExactHrd,
+    IncrementalSvd,
+    FrequentDirections,
+    Fantope,
+    Portfolio,
+}
+
+pub struct Played {
+    pub losses: Vec<f64>,
+    pub bound: Option<online::RegretBound>,
+    pub seconds: f64,
+}
+
+impl Played {
+    pub fn loss(&self) -> f64 {
+        self.losses.iter().sum()
+    }
+}
+
+impl Method {
+    fn learner(
+        self,
+        dimension: usize,
+        rank: usize,
+        seed: u64,
+    ) -> subspaces::Result<Box<dyn OnlineLearner>> {
+        let builtin: BuiltinLearner = match self {
+            Self::Fixed => Fixed::paper_baseline(dimension, rank, &mut super::rng(seed))?.into(),
+            Self::Leader => SketchLearner::leader(dimension, rank)?.into(),
+            Self::Hrd => Hrd::builder(dimension, rank).seed(seed).build()?.into(),
+            Self::ExactHrd => ExactHrd::new(dimension, rank)?.into(),
+            Self::IncrementalSvd => SketchLearner::incremental_svd(dimension, rank)?.into(),
+            Self::FrequentDirections => SketchLearner::frequent_directions(dimension, rank)?.into(),
+            Self::Fantope => Fantope::new(dimension, rank)?.into(),
+            Self::Portfolio => return Ok(Box::new(Portfolio::new(dimension, rank)?)),
+        };
+        Ok(Box::new(builtin))
+    }
+
+    /// `locate` says where a row came from, should the learner refuse it.
+    pub fn play(
+        self,
+        rows: Batch<'_>,
+        rank: usize,
+        seed: u64,
+        locate: impl Fn(usize) -> String,
+    ) -> Result<Played> {
+        let bar = output::progress(&methods::name(&self), Some(rows.len()));
+        let start = Instant::now();
+        let mut learner = self.learner(rows.dimension(), rank, seed)?;
+        let mut losses = Vec::with_capacity(rows.len());
+        for (i, row) in rows.rows().enumerate() {
+            losses.push(learner.observe(row).map_err(|error| format!("{}: {error}", locate(i)))?);
+            bar.inc(1);
+        }
+        Ok(Played { losses, bound: learner.regret_bound(), seconds: start.elapsed().as_secs_f64() })
+    }
+}
+
+/// The best fixed subspace's loss in each round, unless gaps or the size rule it out.
+pub fn best_fixed_losses(rows: Batch<'_>, rank: usize) -> Option<Vec<f64>> {
+    let losses = || {
+        let best = online::best_fixed_subspace(rows, rank)?;
+        rows.rows().map(|row| best.loss(row)).collect::<subspaces::Result<_>>()
+    };
+    rows.is_complete()
+        .then(losses)?
+        .inspect_err(|error| eprintln!("no best fixed loss: {error}"))
+        .ok()
+}
+
+/// Scales each row to length 1 over the entries that it has. A zero row stays.
+pub fn make_unit(rows: &mut Array2<f64>) {
+    for mut row in rows.rows_mut() {
+        let length = row
+            .iter()
+            .filter(|value| !value.is_nan())
+            .fold(0.0, |length: f64, &value| length.hypot(value));
+        if length > 0.0 {
+            row /= length;
+        }
+    }
+}
+
+pub fn check_rank(rank: usize, dimension: usize) -> Result<usize> {
+    if (1..=dimension).contains(&rank) {
+        Ok(rank)
+    } else {
+        Err(subspaces::Error::Rank { rank, min: 1, max: dimension }.into())
+    }
+}
