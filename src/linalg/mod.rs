@@ -5,6 +5,7 @@
 
 #[cfg_attr(feature = "lapack", allow(dead_code))]
 mod faer_backend;
+mod gram;
 pub(crate) mod kernels;
 #[cfg(feature = "lapack")]
 mod lapack_backend;
@@ -25,6 +26,7 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
 
 use crate::error::{Result, ensure};
 
+pub(crate) use gram::{BLOCK_ROWS, GramBuffer, blocked_gram, gram_pieces};
 pub(crate) use leading::{Operator, lanczos, leading_eigen};
 pub(crate) use products::*;
 pub(crate) use solve::*;

@@ -50,11 +50,15 @@ fn the_eigensolver_handles_every_small_size() {
 
 #[test]
 fn products_match_the_obvious_loops_in_any_layout() {
-    for (rows, width) in [(1, 1), (1, 9), (7, 1), (300, 13), (33, 100), (70, 211), (20_000, 5)] {
+    for (rows, width) in
+        [(1, 1), (1, 9), (7, 1), (300, 13), (33, 100), (70, 211), (600, 24), (20_000, 5)]
+    {
         let a = random(rows, width, 2);
         let expected = slow_product(&a.t().to_owned(), &a);
         let reversed = a.slice(s![..;-1, ..]);
-        let blocked = blocked_gram(rows, width, |part, mut out| out.assign(&a.slice(s![part, ..])));
+        let blocked = blocked_gram(rows, width, |part, out| {
+            out.copy_from_slice(&kernels::flat(&a)[part.start * width..part.end * width])
+        });
         for found in [gram(a.view()), gram(reversed), product(reversed.t(), reversed), blocked] {
             assert_abs_diff_eq!(found, expected, epsilon = 1e-13 * rows as f64);
         }

@@ -2,7 +2,7 @@
 //!
 //! `docs/guarantees.md` derives the bound.
 
-use ndarray::{Array1, Array2, ArrayView2};
+use ndarray::{Array1, Array2};
 use rand::{Rng, RngExt};
 
 use super::sketch::Gaussian;
@@ -86,9 +86,9 @@ pub struct Fantope {
     pub(super) axes: Vec<f64>,
     pub(super) energies: Vec<f64>,
     pub(super) inclusion: Vec<f64>,
-    /// The root of the sum, over finished blocks, of their Gram matrices' squared Frobenius norms.
+    /// The root of the sum of those rows' squared energies.
     pub(super) root_squares: f64,
-    /// The sum of those blocks' terms in the bound.
+    /// The sum of the finished blocks' terms in the bound.
     pub(super) stability: f64,
     pub(super) guaranteed: bool,
 }
@@ -126,31 +126,64 @@ impl Fantope {
         (k * (1.0 - k / d) / 2.0).sqrt()
     }
 
-    /// A block's term in the bound, from its Gram matrix's Frobenius norm and trace.
+    /// The learning rate is the root of the range over this. It never falls, and it slows further
+    /// only when waiting for a refresh has proved costly.
+    fn pace(&self) -> f64 {
+        if self.rank == self.dimension() {
+            self.root_squares
+        } else {
+            self.root_squares.max(self.stability / self.root_range())
+        }
+    }
+
+    /// The most that a block's term in the bound can be, from its Gram matrix's Frobenius norm and
+    /// trace.
     fn block_term(&self, norm: f64, trace: f64) -> f64 {
         if self.root_squares > 0.0 {
-            (self.root_range() * (norm / self.root_squares).min(1e100) * norm / 2.0).min(trace)
+            (self.root_range() * (norm / self.pace()).min(1e100) * norm / 2.0).min(trace)
         } else {
             trace
         }
+    }
+
+    fn play_for(&self, energies: &[f64]) -> Vec<f64> {
+        inclusion_probabilities(energies, self.rank, |gap| {
+            self.root_range() * (gap / self.pace().max(f64::MIN_POSITIVE))
+        })
+    }
+
+    /// A block's term itself: how far the regularised gain of the current play, on a Gram matrix
+    /// with these eigenvalues, falls short of the greatest.
+    fn shortfall(&self, gram: &Array2<f64>, energies: &[f64]) -> f64 {
+        let (best, mut image) = (self.play_for(energies), vec![0.0; energies.len()]);
+        let mut gain = kernels::dot(&best, energies);
+        for (axis, probability) in self.axes.chunks_exact(energies.len()).zip(&self.inclusion) {
+            kernels::dots(&mut image, kernels::flat(gram), axis);
+            gain -= probability * kernels::dot(&image, axis);
+        }
+        let sharper = (kernels::square(&best) - kernels::square(&self.inclusion)) / 2.0;
+        (gain - self.pace() / self.root_range() * sharper).max(0.0)
     }
 
     /// Closes the block of the waiting rows and this one, and moves the play.
     fn refresh(&mut self, last: &[f64]) -> Result<()> {
         let d = self.dimension();
         let rows = [&self.waiting, last].concat();
-        let block =
-            linalg::gram(ArrayView2::from_shape((rows.len() / d, d), &rows).expect("whole rows"));
-        let (norm, trace) = (linalg::length(&block), block.diag().sum());
+        let block = linalg::blocked_gram(rows.len() / d, d, |part, out| {
+            out.copy_from_slice(&rows[part.start * d..part.end * d])
+        });
+        let mut term = self.block_term(linalg::length(&block), block.diag().sum());
         let gram = block + &self.gram;
         let eigen = linalg::eigen(gram.view())?;
-
-        self.stability += self.block_term(norm, trace);
-        self.root_squares = linalg::length(&[self.root_squares, norm]);
-        self.energies = eigen.values.iter().map(|value| value.max(0.0)).collect();
-        self.inclusion = inclusion_probabilities(&self.energies, self.rank, |gap| {
-            self.root_range() * (gap / self.root_squares)
-        });
+        let energies: Vec<f64> = eigen.values.iter().map(|value| value.max(0.0)).collect();
+        if self.root_squares > 0.0 && term > 0.0 {
+            term = term.min(self.shortfall(&gram, &energies));
+        }
+        self.stability += term;
+        self.root_squares =
+            rows.chunks_exact(d).map(kernels::square).fold(self.root_squares, f64::hypot);
+        self.inclusion = self.play_for(&energies);
+        self.energies = energies;
         let kept = self
             .inclusion
             .iter()
@@ -212,7 +245,8 @@ impl OnlineLearner for Fantope {
         if row.energy() >= f64::MIN_POSITIVE {
             let (mut x, weight) = self.model().complete(row);
             kernels::scale(&mut x, weight.sqrt());
-            let due = (self.refresh_every as u64).min(1 + self.rounds / 2);
+            let due =
+                self.rounds.clamp(1 + self.refresh_every as u64 / 32, self.refresh_every as u64);
             if (self.waiting.len() / x.len()) as u64 + 1 >= due {
                 self.refresh(&x)?;
             } else {
@@ -261,9 +295,7 @@ impl OnlineLearner for Fantope {
         let open = kernels::square(&self.waiting);
         self.guaranteed.then(|| {
             RegretBound::plain(
-                self.root_range() * self.root_squares
-                    + self.stability
-                    + self.block_term(open, open),
+                self.root_range() * self.pace() + self.stability + self.block_term(open, open),
             )
         })
     }

@@ -219,8 +219,8 @@ impl CrossMomentAccumulator {
 }
 
 fn pair_sum(firsts: ArrayView2<'_, f64>) -> Array2<f64> {
-    linalg::blocked_gram(firsts.nrows(), firsts.ncols(), |range, mut out| {
-        out.assign(&firsts.slice(ndarray::s![range, ..]))
+    linalg::blocked_gram(firsts.nrows(), firsts.ncols(), |range, out| {
+        out.copy_from_slice(flat(&firsts.slice(ndarray::s![range, ..])))
     })
 }
 

@@ -8,7 +8,7 @@ use crate::error::{Error, Result, ensure};
 use crate::estimators::ProjectedOls;
 use crate::estimators::transform::{centers, whitener};
 use crate::geometry::Subspace;
-use crate::linalg::kernels::{flat, flat_mut, vectorized};
+use crate::linalg::kernels::{flat, vectorized};
 use crate::linalg::{self, binary_scale, parallel};
 use crate::models::Tasks;
 
@@ -226,8 +226,8 @@ impl Rows<'_> {
 
     /// The sum of factor^2 x x'.
     pub(super) fn gram(&self, factor: impl Fn(usize, f64, f64) -> f64 + Sync) -> Array2<f64> {
-        linalg::blocked_gram(self.tasks.rows(), self.origin.len(), |range, mut out| {
-            self.write(range, flat_mut(&mut out), &factor)
+        linalg::blocked_gram(self.tasks.rows(), self.origin.len(), |range, out| {
+            self.write(range, out, &factor)
         })
     }
 }

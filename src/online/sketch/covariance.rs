@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::Array2;
 
 use super::tally::Tally;
 use super::{Pca, Sketch, SketchBuilder};
 use crate::control::{Merge, MergeQuality};
 use crate::error::{Result, ensure};
 use crate::geometry::{Batch, Subspace};
-use crate::linalg::{self, BLOCK_ROWS, parallel};
+use crate::linalg::{self, BLOCK_ROWS, GramBuffer, kernels, parallel};
 
 /// Exact PCA from the d x d sum of squares. It merges exactly.
 ///
@@ -18,7 +18,7 @@ use crate::linalg::{self, BLOCK_ROWS, parallel};
 #[derive(Clone, Debug)]
 pub struct Covariance {
     pub(super) tally: Tally,
-    /// Only the lower triangle is kept.
+    /// Only the lower triangle counts.
     pub(super) gram: Array2<f64>,
 }
 
@@ -55,29 +55,27 @@ impl Covariance {
         Self { gram: Array2::zeros((tally.dimension(), tally.dimension())), tally }
     }
 
-    fn add(&mut self, decay: f64, innovations: &[f64]) {
-        if decay < 1.0 {
-            self.gram *= decay;
-        }
-        let shape = (innovations.len() / self.dimension(), self.dimension());
-        linalg::add_gram(
-            self.gram.view_mut(),
-            1.0,
-            ArrayView2::from_shape(shape, innovations).expect("whole rows"),
-        );
-    }
-
     fn absorb(&mut self, rows: &Batch<'_>, range: Range<usize>) {
-        let mut block = vec![0.0; range.len().min(BLOCK_ROWS) * self.dimension()];
-        for part in parallel::blocks(range, BLOCK_ROWS) {
+        let d = self.dimension();
+        let mut buffer = GramBuffer::new(d, range.len());
+        // Fading is a pass over the whole matrix, so it waits for a full block.
+        let step = if self.tally.memory < 1.0 { BLOCK_ROWS } else { buffer.step() };
+        let mut block = vec![0.0; range.len().min(step) * d];
+        for part in parallel::blocks(range, step) {
             let (count, decay) = self.tally.absorb_block(rows, part, &mut block);
-            self.add(decay, &block[..count * self.dimension()]);
+            if decay < 1.0 {
+                buffer.flush(&mut self.gram);
+                self.gram *= decay;
+            }
+            buffer.push(&mut self.gram, &block[..count * d]);
         }
+        buffer.flush(&mut self.gram);
     }
 
     fn append(&mut self, later: &Self) {
         let (decay, between) = self.tally.merge(&later.tally);
-        self.add(decay, &between);
+        self.gram *= decay;
+        kernels::add_outer(kernels::flat_mut(&mut self.gram), 1.0, &between, &between);
         self.gram += &later.gram;
     }
 }

@@ -1,0 +1,96 @@
+//! This crate's side of the comparison that `benches/peers/run` drives.
+//!
+//! `ours JOB RANK FOLDER` reads `x.npy`, and `y.npy` and `task.npy` if the job needs them. It
+//! writes its answer to `answer.npy` and prints the seconds of its fastest run.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use ndarray::{Array1, Array2, Axis, array, s};
+use ndarray_npy::{read_npy, write_npy};
+use subspaces::estimators::{Landscape, MethodOfMoments, Spread};
+use subspaces::online::{Covariance, Hrd, IncrementalSvd, SketchLearner};
+use subspaces::prelude::*;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// The last answer and the least time of as many runs as fit in a second, and at least one.
+fn fastest(work: impl Fn() -> subspaces::Result<Array2<f64>>) -> Result<(Array2<f64>, Duration)> {
+    let (begin, mut least) = (Instant::now(), Duration::MAX);
+    loop {
+        let start = Instant::now();
+        let answer = work()?;
+        least = least.min(start.elapsed());
+        if begin.elapsed() > Duration::from_secs(1) {
+            return Ok((answer, least));
+        }
+    }
+}
+
+fn read_tasks(x: &Array2<f64>, folder: &Path) -> Result<Tasks> {
+    let y: Array1<f64> = read_npy(folder.join("y.npy"))?;
+    let ids: Array1<i64> = read_npy(folder.join("task.npy"))?;
+    Ok(Tasks::from_rows(x, y, ids)?)
+}
+
+fn components(
+    mut sketch: impl Sketch,
+    x: &Array2<f64>,
+    rank: usize,
+) -> subspaces::Result<Array2<f64>> {
+    sketch.update(x)?;
+    Ok(sketch.pca(rank)?.components().to_owned())
+}
+
+/// The total loss, each row scored against the subspace of all rows before it.
+fn play(mut learner: impl OnlineLearner, x: &Array2<f64>) -> subspaces::Result<Array2<f64>> {
+    let losses = x.rows().into_iter().map(|row| learner.observe(row));
+    Ok(array![[losses.sum::<subspaces::Result<f64>>()?]])
+}
+
+fn run(job: &str, rank: usize, folder: &Path) -> Result<(Array2<f64>, Duration)> {
+    let x: Array2<f64> = read_npy(folder.join("x.npy"))?;
+    let d = x.ncols();
+    match job {
+        "moments" => {
+            let tasks = read_tasks(&x, folder)?;
+            fastest(|| Ok(MethodOfMoments::new(rank).fit(&tasks)?.subspace().basis().to_owned()))
+        }
+        "landscape" => {
+            let tasks = read_tasks(&x, folder)?;
+            fastest(|| Ok(array![[Landscape::new(rank).fit(&tasks)?.report().objective]]))
+        }
+        "reduced-rank" => {
+            let tasks = read_tasks(&x, folder)?;
+            let settings = RandomEffects::new().rank(rank).spread(Spread::None).guard(false);
+            fastest(|| Ok(array![[settings.fit(&tasks)?.log_likelihood()]]))
+        }
+        "covariance" => fastest(|| components(Covariance::new(d)?, &x, rank)),
+        "incremental-svd" => fastest(|| components(IncrementalSvd::new(d, rank)?, &x, rank)),
+        "rows" => fastest(|| play(SketchLearner::new(IncrementalSvd::new(d, rank)?, rank)?, &x)),
+        "portfolio" => fastest(|| play(Portfolio::new(d, rank)?, &x)),
+        "hrd" => fastest(|| play(Hrd::new(d, rank)?, &x)),
+        "leader" => fastest(|| play(SketchLearner::leader(d, rank)?, &x)),
+        "angles" => {
+            let (a, b) = (x.slice(s![.., ..rank]).to_owned(), x.slice(s![.., rank..]).to_owned());
+            fastest(|| {
+                let angles =
+                    Subspace::from_columns(&a)?.principal_angles(&Subspace::from_columns(&b)?)?;
+                Ok(angles.insert_axis(Axis(0)))
+            })
+        }
+        _ => Err(format!("there is no job named {job}").into()),
+    }
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|a| a != "--bench").collect();
+    let [job, rank, folder] = &arguments[..] else {
+        eprintln!("benches/peers/run drives this program");
+        return Ok(());
+    };
+    let (answer, time) = run(job, rank.parse()?, Path::new(folder))?;
+    write_npy(Path::new(folder).join("answer.npy"), &answer)?;
+    println!("{}", time.as_secs_f64());
+    Ok(())
+}

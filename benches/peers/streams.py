@@ -1,0 +1,104 @@
+"""The comparisons on streams and subspaces."""
+
+import functools
+import gzip
+from pathlib import Path
+
+import numpy as np
+import scipy.linalg
+from harness import Array, Line, Missing, Timed, linfa, ours, race, stage, timed
+from sklearn.decomposition import PCA, IncrementalPCA
+
+FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
+RANK = 20
+SINGLE_ROWS = 6000
+
+
+@functools.cache
+def fashion() -> Array:
+    if not FASHION.exists():
+        raise Missing("needs Debian's dataset-fashion-mnist")
+    pixels = np.frombuffer(gzip.decompress(FASHION.read_bytes()), np.uint8, offset=16)
+    return pixels.reshape(-1, 784) / 255.0
+
+
+@functools.cache
+def covariance() -> Array:
+    return np.asarray(np.cov(fashion(), rowvar=False), dtype=np.float64)
+
+
+def excess(components: Array) -> float:
+    """The share by which the loss of these components on Fashion-MNIST exceeds the optimum."""
+    basis = np.linalg.qr(components.T)[0]
+    loss = np.trace(covariance()) - np.trace(basis.T @ covariance() @ basis)
+    return float(loss / np.linalg.eigvalsh(covariance())[:-RANK].sum() - 1)
+
+
+def incremental_svd() -> Line:
+    x = fashion()
+    stage(x=x)
+
+    def peer(rows: Array, size: int) -> Timed:
+        return timed(lambda: IncrementalPCA(RANK, batch_size=size).fit(rows).components_)
+
+    size = min((20, 32, 48, 64, 96, 128, 256, 3920), key=lambda n: peer(x[:7840], n).seconds)
+    a, b = race(lambda: ours("incremental-svd", RANK), lambda: peer(x, size))
+    answers = f"{excess(a.answer):.4%} and {excess(b.answer):.4%} over the optimum"
+    name = f"IncrementalPCA, batches of {size}"
+    return Line(name, a.seconds, b.seconds, excess(a.answer) <= 1e-4, answers)
+
+
+def single_rows(job: str) -> Line:
+    x = fashion()[:SINGLE_ROWS]
+    stage(x=x)
+
+    def peer(score: bool) -> Array:
+        model, loss = IncrementalPCA(RANK).partial_fit(x[:RANK]), 0.0
+        for row in x[RANK:]:
+            if score:
+                centered = row - model.mean_
+                loss += centered @ centered - np.sum((model.components_ @ centered) ** 2)
+            model.partial_fit(row[None], check_input=False)
+        return np.array(loss)
+
+    # The peer is timed without scoring, and its first rows are free.
+    a, b = race(lambda: ours(job, RANK), lambda: timed(lambda: peer(False)))
+    found, theirs = a.answer.item(), peer(True).item()
+    answers = f"loss {found:.0f} and {theirs:.0f}"
+    return Line("`partial_fit`", a.seconds, b.seconds, abs(found / theirs - 1) < 0.03, answers)
+
+
+def exact_pca() -> Line:
+    x = fashion()
+    stage(x=x)
+
+    def scikit(solver: str) -> Timed:
+        return timed(lambda: PCA(RANK, svd_solver=solver, random_state=0).fit(x).components_)
+
+    peers = {f"scikit-learn, {s}": functools.partial(scikit, s) for s in ("covariance_eigh", "arpack")}
+    peers["linfa"] = functools.partial(linfa, RANK)
+    first = {name: peer() for name, peer in peers.items()}
+    name = min(first, key=lambda name: first[name].seconds)
+    a, b = race(lambda: ours("covariance", RANK), peers[name])
+    angle = scipy.linalg.subspace_angles(a.answer.T, b.answer.T).max()
+    answers = f"angle {angle:.0e}; linfa takes {first['linfa'].seconds:.3g} s"
+    return Line(name, a.seconds, b.seconds, angle < 1e-8, answers)
+
+
+def angles() -> Line:
+    x = np.random.default_rng(0).normal(size=(10000, 100))
+    stage(x=x)
+    left, right = np.asfortranarray(x[:, :50]), np.asfortranarray(x[:, 50:])
+    a, b = race(
+        lambda: ours("angles", 50), lambda: timed(lambda: scipy.linalg.subspace_angles(left, right))
+    )
+    difference = np.abs(a.answer[0] - b.answer[::-1]).max()
+    return Line("scipy", a.seconds, b.seconds, difference < 1e-12, f"difference {difference:.0e}")
+
+
+def hrd(file: Path) -> Line:
+    stage(x=np.load(file).astype(np.float64))
+    a, b = race(lambda: ours("hrd", 10), lambda: ours("leader", 10))
+    found, theirs = a.answer.item(), b.answer.item()
+    answers = f"loss {found:.0f} and {theirs:.0f}"
+    return Line("our `leader`", a.seconds, b.seconds, found < 1.3 * theirs, answers)

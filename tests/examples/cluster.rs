@@ -1,0 +1,111 @@
+//! Two real processes on loopback.
+
+use std::net::TcpListener;
+use std::process::{Child, Output};
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use ndarray::s;
+use subspaces::estimators::CrossMoments;
+use subspaces::prelude::*;
+
+use crate::common::*;
+
+/// Writes a host file of two free ports. One test at a time, so that no two pick the same.
+fn with_hosts(folder: Folder) -> (Folder, MutexGuard<'static, ()>) {
+    static PORTS: Mutex<()> = Mutex::new(());
+    let turn = PORTS.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let sockets = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let hosts = sockets.map(|socket| socket.local_addr().unwrap().to_string());
+    (folder.with("hosts", hosts.join("\n")), turn)
+}
+
+fn start(folder: &Folder, process: usize, arguments: &str) -> Child {
+    folder.command(&format!("cluster {arguments} -- -n 2 -p {process} -h hosts")).spawn().unwrap()
+}
+
+/// A hang fails the test instead of stalling it.
+fn finish(mut child: Child) -> Output {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while child.try_wait().unwrap().is_none() {
+        assert!(Instant::now() < deadline || child.kill().is_err(), "the process hangs");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    child.wait_with_output().unwrap()
+}
+
+fn both(folder: &Folder, arguments: [&str; 2]) -> [Output; 2] {
+    [0, 1].map(|process| start(folder, process, arguments[process])).map(finish)
+}
+
+#[test]
+fn two_processes_agree_with_one_on_sketches() {
+    let mut rows = random(3000, 20, 1);
+    rows.slice_mut(s![..1000, 7]).mapv_inplace(|x| x + 1.0);
+    let folder =
+        Folder::new().with_npy("all.npy", &rows).with_npy("a.npy", &rows.slice(s![..1000, ..]));
+    let (folder, _turn) = with_hosts(folder.with("b.csv", csv_of(&rows.slice(s![1000.., ..]))));
+    let exact = folder.table("pca all.npy --method covariance").numbers("variance");
+    let threads = folder.table("cluster a.npy b.csv -- -w 3");
+    let [[own, other], [shared, _]] =
+        [["a.npy", "b.csv"], ["a.npy b.csv"; 2]].map(|files| both(&folder, files));
+    assert!(other.status.success() && other.stdout.is_empty());
+    for table in [Table::of(own), Table::of(shared), threads] {
+        assert_close(&table.only("method", "covariance").numbers("variance"), &exact, 1e-9);
+        let bound = table.get("frequent-directions", "error_bound");
+        for (found, exact) in
+            table.only("method", "frequent-directions").numbers("variance").iter().zip(&exact)
+        {
+            assert!(bound < 0.01 && (-1e-12..=bound + 1e-12).contains(&(found - exact)));
+        }
+    }
+}
+
+#[test]
+fn two_processes_agree_with_the_library_on_cross_moments() {
+    let (a, b) = (exact_tasks(95, 1), exact_tasks(20_000, 2));
+    let all = Table::parse(&(a.clone() + b.split_once('\n').unwrap().1));
+    let x = ndarray::Array2::from_shape_vec(
+        (3, all.lines.len()),
+        ["a", "b", "c"].map(|name| all.numbers(name)).concat(),
+    )
+    .unwrap();
+    let tasks = Tasks::from_rows(x.t(), all.numbers("y"), all.cells("task")).unwrap();
+    let expected = CrossMoments::new(2).fit(&tasks).unwrap().eigenvalues().to_vec();
+    let (folder, _turn) = with_hosts(Folder::new().with("a.csv", a).with("b.csv", b));
+    let [first, _] = both(&folder, ["a.csv --task task", "b.csv --task task"]);
+    assert_close(&Table::of(first).numbers("variance"), &expected, 1e-9);
+}
+
+#[test]
+fn a_bad_file_or_setting_fails_both_processes_with_the_cause() {
+    let good = csv_of(&random(20_000, 3, 1));
+    let folder = Folder::new().with("bad.csv", good.clone() + "1,x,3\n").with("a.csv", good);
+    let (folder, _turn) = with_hosts(folder.with("narrow.csv", "1,2\n3,4\n"));
+    for (second, cause) in [
+        ("bad.csv", "bad.csv, line 20001"),
+        ("narrow.csv", "narrow.csv"),
+        ("absent.csv", "absent.csv"),
+        ("a.csv --rank 1", "settings differ"),
+    ] {
+        both(&folder, ["a.csv", second]).iter().for_each(|output| assert_refused(output, &[cause]));
+    }
+}
+
+#[test]
+fn a_process_that_dies_or_never_starts_fails_the_other() {
+    let folder = Folder::new()
+        .with_npy("a.npy", &random(10, 1500, 1))
+        .with_npy("b.npy", &random(4000, 1500, 2));
+    let (folder, _turn) = with_hosts(folder);
+    assert_refused(&finish(start(&folder, 0, "a.npy --timeout 1")), &["did not connect"]);
+
+    // The work takes several seconds, so the kill comes in the middle of it.
+    let first = start(&folder, 0, "a.npy --rank 200");
+    std::thread::sleep(Duration::from_millis(200));
+    let mut second = start(&folder, 1, "b.npy --rank 200");
+    std::thread::sleep(Duration::from_millis(500));
+    second.kill().unwrap();
+    second.wait().unwrap();
+    assert_refused(&finish(first), &["process"]);
+}

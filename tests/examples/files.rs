@@ -1,0 +1,132 @@
+//! Files as people save them.
+
+use ndarray::{Array2, Array3, ShapeBuilder};
+
+use crate::common::*;
+
+const STREAM: &str = "stream f.csv --rank 1 --method leader";
+const TRANSFER: &str = "transfer f.csv --rank 1 --method pooled,alone,cross-moments";
+
+fn file(text: impl AsRef<[u8]>) -> Folder {
+    Folder::new().with("f.csv", text)
+}
+
+fn dialects(clean: &str) -> Vec<(&'static str, String)> {
+    let each_line =
+        |change: &dyn Fn(&str) -> String| clean.lines().map(|line| change(line) + "\n").collect();
+    vec![
+        ("semicolons", clean.replace(',', ";")),
+        ("tabs", clean.replace(',', "\t")),
+        ("a byte-order mark", format!("\u{feff}{clean}")),
+        ("CRLF", clean.replace('\n', "\r\n")),
+        ("quotes", each_line(&|line| format!("\"{}\"", line.replace(',', "\",\"")))),
+        ("spaces", each_line(&|line| format!(" {} ", line.replace(',', " , ")))),
+        ("spaces and quotes", each_line(&|line| format!("\"{}\"", line.replace(',', "\", \"")))),
+        ("blank rows", each_line(&|line| format!("\n{line}\n  "))),
+        ("a separator at each end", each_line(&|line| format!("{line},"))),
+        ("a title", format!("Readings, spring\n\n{clean}")),
+        ("a padded title", format!("Readings;;\n{}", clean.replace(',', ";"))),
+        ("capitals", clean.to_uppercase()),
+        ("no last newline", clean.trim_end().to_owned()),
+    ]
+}
+
+#[test]
+fn every_dialect_gives_the_result_of_the_clean_file() {
+    let numbers = csv_of(&random(30, 3, 1));
+    let named = format!("a,b,c\n{numbers}");
+    assert_eq!(file(&numbers).table(STREAM), file(&named).table(STREAM));
+    for (command, clean) in [(STREAM, numbers), (STREAM, named), (TRANSFER, exact_tasks(120, 2))] {
+        let expected = file(&clean).table(command);
+        for (name, text) in dialects(&clean) {
+            assert_eq!(file(text).table(command), expected, "{name}");
+        }
+    }
+}
+
+#[test]
+fn task_ids_may_be_numbers_or_accented_text() {
+    let clean = exact_tasks(120, 2);
+    for prefix in ["\n", "\nZoë Müller ", "\n店"] {
+        assert_eq!(
+            file(clean.replace("\nt", prefix)).table(TRANSFER),
+            file(&clean).table(TRANSFER)
+        );
+    }
+}
+
+#[test]
+fn empty_na_and_nan_cells_are_gaps_that_only_stream_takes() {
+    let with = |mark: &str| file(format!("a,b,c\n1,2,3\n2,{mark},5\n3,5,9\n"));
+    for mark in ["", "NA", "NaN", "nan"] {
+        assert_eq!(with(mark).table(STREAM), with("").table(STREAM));
+        with(mark).refuses("pca f.csv", &["f.csv, line 3", "column 2", "missing"]);
+    }
+    assert_ne!(with("0").table(STREAM), with("").table(STREAM));
+}
+
+#[test]
+fn what_cannot_be_read_is_named_with_its_place() {
+    let utf16: Vec<u8> = "\u{feff}a,b\n1,2\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let cases: [(&[u8], &[&str]); 10] = [
+        (b"a;b\n1,5;2,5\n3,5;4,5\n", &["line 2", "decimal comma"]),
+        (b"a,b\n1,5,2,5\n3,5,4,5\n", &["line 2", "decimal comma"]),
+        (b"day,a,b\n2024-01-02,1,2\n2024-01-03,3,4\n", &["line 2", "column 1", "--ignore"]),
+        (b"a,b\r\n1,2\r\n\r\n3,x\r\n", &["line 4", "column 2", "\"x\""]),
+        (b"a,b\n1,2\n3\n4,5\n6,7\n", &["line 3", "expected 2 cells"]),
+        (b"a,b\n1,2\n3,inf\n", &["line 3", "infinite"]),
+        (b"a,b \xb0C\n1,2\n", &["line 1", "UTF-8"]),
+        (&utf16, &["UTF-8"]),
+        (b"a,b\n", &["no rows"]),
+        (b"", &["no rows"]),
+    ];
+    for (bytes, words) in cases {
+        file(bytes).refuses(STREAM, &[words, &["f.csv"]].concat());
+    }
+    Folder::new().refuses(STREAM, &["f.csv"]);
+}
+
+#[test]
+fn ignore_leaves_columns_out_by_name_or_number() {
+    let expected = file("1,2\n3,5\n4,4\n").table(STREAM);
+    let dated = file("Day,a,note,b\n2024-01-02,1,x,2\n2024-01-03,3,,5\n2024-01-04,4,\"y, z\",4\n");
+    assert_eq!(dated.table(&format!("{STREAM} --ignore day,3")), expected);
+    dated.refuses(&format!("{STREAM} --ignore week"), &["week"]);
+}
+
+#[test]
+fn npy_may_be_f64_f32_or_u8_in_either_order() {
+    let rows = (random(40, 4, 3) * 30.0).round();
+    let command = |name: &str| format!("pca {name} --batch 7 --method covariance");
+    let expected = file(csv_of(&rows)).table(&command("f.csv"));
+    for rows in [rows.clone(), Array2::from_shape_fn(rows.dim().f(), |at| rows[at])] {
+        let folder =
+            Folder::new().with_npy("a.npy", &rows).with_npy("b.npy", &rows.mapv(|x| x as f32));
+        let folder = folder.with_npy("c.NPY", &rows.mapv(|x| x as u8));
+        for name in ["a.npy", "b.npy", "c.NPY"] {
+            assert_eq!(folder.table(&command(name)), expected);
+        }
+    }
+    let folder = Folder::new()
+        .with_npy("a.npy", &rows)
+        .with_npy("cube.npy", &Array3::<f64>::ones((2, 2, 2)));
+    let bytes = std::fs::read(folder.path("a.npy")).unwrap();
+    let folder = folder.with("cut.npy", &bytes[..500]);
+    folder.refuses("pca cut.npy", &["cut.npy", "cut short"]);
+    folder.refuses("pca cube.npy", &["[2, 2, 2]"]);
+}
+
+#[test]
+fn a_users_text_stays_text_in_tables_and_plots() {
+    let folder = Folder::new().with("=a&b,c.csv", csv_of(&random(30, 3, 1)));
+    let table = folder.table("online_figures =a&b,c.csv --rank 2 --rows 30 --plot p.svg");
+    assert_eq!(table.cells("stream").last(), Some(&"'=a&b,c.csv"));
+    assert!(folder.read("p.svg").contains("=a&amp;b,c.csv"));
+}
+
+#[test]
+fn an_output_never_replaces_the_input() {
+    let folder = file("1,2\n3,5\n");
+    folder.refuses("stream f.csv --plot ./f.csv", &["overwrite"]);
+    assert_eq!(folder.read("f.csv"), "1,2\n3,5\n");
+}

@@ -1,0 +1,10 @@
+//! Tests of the examples, run as real processes. A plain `cargo test` builds them first.
+
+mod cluster;
+mod common;
+mod figures;
+mod files;
+mod pca;
+mod real_data;
+mod stream;
+mod transfer;

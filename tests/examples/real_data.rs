@@ -1,0 +1,95 @@
+//! Results on the files of `docs/data.md`, against independent tools and numpy prototypes.
+
+use crate::common::*;
+
+fn run(example: &str, file: &str, flags: &str) -> Table {
+    Folder::new().with_data(file).table(&format!("{example} {file} {flags}"))
+}
+
+#[test]
+#[ignore = "needs SUBSPACES_DATA"]
+fn the_papers_pipeline_runs_on_real_tasks() {
+    let flags = "--rank 1 --method alone,pooled,moments,landscape,cross-moments";
+    let [lenk, school, parkinsons] =
+        ["lenk.csv", "school.csv", "parkinsons.csv"].map(|file| run("transfer", file, flags));
+    assert_close(
+        &[&lenk, &school, &parkinsons].map(|table| table.get("pooled", "rmse")),
+        &[2.15, 10.3752, 14.4275],
+        3e-5,
+    );
+    assert!(
+        (lenk.get("alone", "rmse") - 2.70).abs() < 0.01 && lenk.get("landscape", "rmse") <= 1.88
+    );
+}
+
+#[test]
+#[ignore = "needs SUBSPACES_DATA"]
+fn reduced_rank_reaches_glmmtmbs_likelihood() {
+    for (file, least) in
+        [("lenk.csv", -6410.324), ("school.csv", -45669.109), ("parkinsons.csv", -8880.0)]
+    {
+        let found = run("transfer", file, "--rank 3 --method reduced-rank")
+            .get("reduced-rank", "log_likelihood");
+        assert!(found >= least, "{file}: {found}");
+    }
+}
+
+#[test]
+#[ignore = "needs SUBSPACES_DATA"]
+fn the_defaults_predict_real_tasks_with_honest_intervals() {
+    for (file, most) in [("lenk.csv", 1.71), ("school.csv", 10.25), ("parkinsons.csv", 0.85)] {
+        let table = run("transfer", file, "--method random-effects");
+        assert!(table.numbers("rmse")[0] <= most, "{table:?}");
+        assert!(
+            file == "parkinsons.csv" || (0.87..=0.95).contains(&table.numbers("coverage90")[0]),
+            "{table:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs SUBSPACES_DATA"]
+fn hrd_is_within_5_percent_of_the_prototype_and_below_the_authors_code() {
+    for (file, flags, prototype, authors) in [
+        ("planar.npy", "--rank 2", 14.3, 10.9),
+        ("clusters.npy", "--rank 2", 357.0, 441.4),
+        ("mnist50.npy", "--rank 10 --rows 349", 122.0, 145.2),
+        ("mnist50.npy", "--rank 10 --rows 500", 169.0, f64::INFINITY),
+        ("creditcard.csv", "--rank 10 --rows 500", 156.0, f64::INFINITY),
+    ] {
+        let loss = run("stream", file, &format!("{flags} --unit --method hrd")).get("hrd", "loss");
+        assert!(loss <= 1.05 * prototype && loss < authors, "{file}: {loss}");
+    }
+    let leader = run("stream", "mnist50.npy", "--rank 10 --rows 500 --method leader");
+    assert!(
+        (leader.get("leader", "best_fixed_loss") - 118.9).abs() < 0.05
+            && (leader.get("leader", "loss") - 135.0).abs() < 0.5
+    );
+    Folder::new()
+        .with_data("clusters.npy")
+        .refuses("stream clusters.npy --rank 2 --method exact-hrd", &["budget", "Hrd"]);
+}
+
+#[test]
+#[ignore = "needs SUBSPACES_DATA"]
+fn the_portfolio_is_within_3_percent_of_the_prototype_and_within_its_bound() {
+    for (file, flags, prototype) in [
+        ("mnist50.npy", "--rank 10 --rows 500", 136.9),
+        ("creditcard.csv", "--rank 10 --rows 500", 130.8),
+        ("creditcard.csv", "--rank 10", 1028.2),
+        ("gasdrift.npy", "--rank 3", 59.9),
+        ("clusters.npy", "--rank 2", 328.9),
+        ("switching.npy", "--rank 3", 249.0),
+        ("alternating.npy", "--rank 1", 508.3),
+    ] {
+        let table = run("stream", file, &format!("{flags} --unit --method portfolio"));
+        assert!(
+            table.numbers("loss")[0] <= 1.03 * prototype
+                && table.numbers("regret") <= table.numbers("bound"),
+            "{table:?}"
+        );
+    }
+    assert!(
+        run("stream", "airquality.csv", "--rank 3 --method portfolio").numbers("loss")[0] <= 2500.0
+    );
+}

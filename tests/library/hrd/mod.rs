@@ -1,0 +1,5 @@
+mod coreset;
+mod counterexamples;
+mod learners;
+mod tree;
+mod weights;

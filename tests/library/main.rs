@@ -1,0 +1,10 @@
+//! Tests of the public API. One binary, so that it is linked once.
+
+mod common;
+mod conformance;
+mod geometry;
+mod hrd;
+mod meta;
+mod models;
+mod saving;
+mod streams;

@@ -1,0 +1,4 @@
+mod cases;
+mod fitting;
+mod random_effects;
+mod statements;

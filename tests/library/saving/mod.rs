@@ -1,0 +1,197 @@
+mod samples;
+
+use std::path::PathBuf;
+
+use ndarray::s;
+use proptest::prelude::{any, prop_assert_eq, proptest};
+use rand::RngExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use subspaces::Result;
+use subspaces::online::{Fantope, Standardized};
+use subspaces::prelude::*;
+
+use crate::common::*;
+use crate::conformance::LEARNERS;
+use samples::{Visitor, visit_all};
+
+fn reloaded<T: Serialize + DeserializeOwned>(value: &T, json: bool) -> T {
+    if json {
+        serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
+    } else {
+        postcard::from_bytes(&postcard::to_stdvec(value).unwrap()).unwrap()
+    }
+}
+
+/// Defines a visitor from the body of its one method, and runs it over every sample.
+macro_rules! for_each_sample {
+    (|$name:ident, $value:ident: $kind:ident, $answers:ident| $body:block) => {{
+        struct Each;
+        impl Visitor for Each {
+            fn visit<$kind: Serialize + DeserializeOwned>(&mut self, $name: &str, $value: $kind, $answers: fn($kind) -> Result<Vec<f64>>) $body
+        }
+        visit_all(&mut Each).unwrap();
+    }};
+}
+
+#[test]
+fn every_type_survives_json_and_a_binary_format_exactly() {
+    for_each_sample!(|name, value: T, answers| {
+        let copies = [
+            reloaded(&value, true),
+            reloaded(&value, false),
+            serde_json::from_value(serde_json::to_value(&value).unwrap()).unwrap(),
+        ];
+        let (bytes, expected) = (postcard::to_stdvec(&value).unwrap(), answers(value).unwrap());
+        for copy in copies {
+            assert!(postcard::to_stdvec(&copy).unwrap() == bytes, "{name}");
+            assert_eq!(answers(copy).unwrap(), expected, "{name}");
+        }
+    });
+}
+
+fn fixture(name: &str, extension: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/saved/v1")
+        .join(format!("{name}.{extension}"))
+}
+
+/// Released files never change. With `SUBSPACES_WRITE_SAVED` set, a new type's are written.
+#[test]
+fn version_1_files_open_and_give_the_answers_of_when_they_were_saved() {
+    for_each_sample!(|name, value: T, answers| {
+        let [json, binary, recorded] =
+            ["json", "postcard", "answers.json"].map(|extension| fixture(name, extension));
+        if std::env::var_os("SUBSPACES_WRITE_SAVED").is_some() && !json.exists() {
+            std::fs::write(&json, serde_json::to_vec(&value).unwrap()).unwrap();
+            std::fs::write(&binary, postcard::to_stdvec(&value).unwrap()).unwrap();
+            std::fs::write(&recorded, serde_json::to_vec(&answers(value).unwrap()).unwrap())
+                .unwrap();
+        }
+        let [json, binary, recorded] =
+            [json, binary, recorded].map(|path| std::fs::read(path).expect(name));
+        let expected: Vec<f64> = serde_json::from_slice(&recorded).unwrap();
+        for opened in
+            [serde_json::from_slice::<T>(&json).unwrap(), postcard::from_bytes(&binary).unwrap()]
+        {
+            assert_close(&answers(opened).unwrap(), &expected, 1e-8);
+        }
+    });
+}
+
+#[test]
+fn truncated_newer_and_foreign_files_are_errors() {
+    for_each_sample!(|name, value: T, _answers| {
+        let (text, bytes) =
+            (serde_json::to_string(&value).unwrap(), postcard::to_stdvec(&value).unwrap());
+        for end in (0..bytes.len()).step_by(1 + bytes.len() / 50) {
+            assert!(
+                postcard::from_bytes::<T>(&bytes[..end]).is_err()
+                    && serde_json::from_slice::<T>(&text.as_bytes()[..end]).is_err(),
+                "{name}"
+            );
+        }
+        let error = |text: String| serde_json::from_str::<T>(&text).err().unwrap().to_string();
+        assert!(
+            error(text.replacen("/1\"", "/2\"", 1)).contains("version 2, which is newer"),
+            "{name}"
+        );
+        assert!(
+            error(text.replacen("subspaces/", "subspaces/Other", 1)).contains("expected a saved"),
+            "{name}"
+        );
+    });
+}
+
+/// The JSON pointer of every part, but of a long list only the ends.
+fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
+    match value {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, field)| pointers(field, format!("{at}/{key}"), found))
+        }
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .filter(|(i, _)| *i == 0 || i + 1 == items.len())
+            .for_each(|(i, item)| pointers(item, format!("{at}/{i}"), found)),
+        _ => {}
+    }
+    found.push(at);
+}
+
+#[test]
+fn a_damaged_file_is_refused_or_harmless() {
+    for_each_sample!(|name, value: T, answers| {
+        let (whole, mut all) = (serde_json::to_value(&value).unwrap(), Vec::new());
+        pointers(&whole, String::new(), &mut all);
+        for pointer in all {
+            let damages: Vec<Value> = match whole.pointer(&pointer).unwrap() {
+                Value::Number(number) => {
+                    [0, number.as_u64().unwrap().wrapping_add(1), u64::MAX].map(Value::from).into()
+                }
+                Value::String(_) => ["0", "-3", "NaN", "1e30"].map(Value::from).into(),
+                Value::Bool(flag) => vec![(!flag).into()],
+                Value::Array(items) => {
+                    vec![items.iter().skip(1).cloned().collect(), Value::Array(Vec::new())]
+                }
+                _ => Vec::new(),
+            };
+            for damage in damages {
+                let mut damaged = whole.clone();
+                *damaged.pointer_mut(&pointer).unwrap() = damage.clone();
+                let outcome = std::panic::catch_unwind(|| {
+                    serde_json::from_value::<T>(damaged)
+                        .ok()
+                        .and_then(|opened| answers(opened).ok())
+                });
+                assert!(
+                    outcome.is_ok_and(|answers| answers
+                        .iter()
+                        .flatten()
+                        .all(|answer| answer.is_finite())),
+                    "{name}{pointer} = {damage}"
+                );
+            }
+        }
+    });
+    let text = serde_json::to_string(&span(&[[1.0, 0.0]])).unwrap().replace("\"0.0\"", "\"0.5\"");
+    assert!(
+        serde_json::from_str::<Subspace>(&text).unwrap_err().to_string().contains("orthonormal")
+    );
+}
+
+/// The losses, and the final state, of a learner that is saved and loaded before round `stop`.
+fn history<L: OnlineLearner + Serialize + DeserializeOwned>(
+    mut learner: L,
+    rows: Batch<'_>,
+    stop: Option<(usize, bool)>,
+) -> (Vec<f64>, Vec<u8>) {
+    let mut losses = Vec::new();
+    for (round, row) in rows.rows().enumerate() {
+        if let Some((_, json)) = stop.filter(|stop| stop.0 == round) {
+            learner = reloaded(&learner, json);
+        }
+        losses.push(learner.observe(row).unwrap());
+    }
+    (losses, postcard::to_stdvec(&learner).unwrap())
+}
+
+proptest! {
+    #![proptest_config(cases(30))]
+
+    #[test]
+    fn stopping_at_any_round_changes_nothing(seed in any::<u64>(), stop in 0..50usize, json in any::<bool>(), gaps in any::<bool>(), k in 1..3usize) {
+        let rng = &mut rng(seed);
+        let wide = near_subspace(50, 7, 2, 0.2, rng).mapv(|value| if gaps && rng.random_bool(0.1) { f64::NAN } else { value });
+        let (narrow, stop) = (wide.slice(s![.., ..3]), Some((stop, json)));
+        let (wide, narrow) = (Batch::with_gaps(&wide).unwrap(), Batch::with_gaps(&narrow).unwrap());
+        for make in LEARNERS {
+            let (learner, rows) = make(7, k).ok().filter(|learner| learner.name() != "exact-hrd").map_or_else(|| (make(3, 1).unwrap(), narrow), |learner| (learner, wide));
+            prop_assert_eq!(history(learner.clone(), rows, stop), history(learner, rows, None));
+        }
+        let (portfolio, standardized) = (Portfolio::new(7, k).unwrap(), Standardized::new(Fantope::new(7, k).unwrap()));
+        prop_assert_eq!(history(portfolio.clone(), wide, stop), history(portfolio, wide, None));
+        prop_assert_eq!(history(standardized.clone(), wide, stop), history(standardized, wide, None));
+    }
+}
