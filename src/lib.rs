@@ -34,6 +34,7 @@ pub mod control;
 pub mod error;
 pub mod estimators;
 pub mod geometry;
+pub mod guides;
 mod linalg;
 pub mod models;
 pub mod online;

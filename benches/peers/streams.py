@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import scipy.linalg
-from harness import Array, Line, Missing, Timed, linfa, ours, race, stage, timed
 from sklearn.decomposition import PCA, IncrementalPCA
+
+from harness import Array, Line, Missing, Timed, linfa, ours, race, stage, timed
 
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 RANK = 20
@@ -75,7 +76,9 @@ def exact_pca() -> Line:
     def scikit(solver: str) -> Timed:
         return timed(lambda: PCA(RANK, svd_solver=solver, random_state=0).fit(x).components_)
 
-    peers = {f"scikit-learn, {s}": functools.partial(scikit, s) for s in ("covariance_eigh", "arpack")}
+    peers = {
+        f"scikit-learn, {s}": functools.partial(scikit, s) for s in ("covariance_eigh", "arpack")
+    }
     peers["linfa"] = functools.partial(linfa, RANK)
     first = {name: peer() for name, peer in peers.items()}
     name = min(first, key=lambda name: first[name].seconds)

@@ -6,7 +6,21 @@ from pathlib import Path
 import numpy as np
 import scipy.linalg
 import scipy.optimize
-from harness import HERE, SCRATCH, Array, Line, Missing, Timed, fastest, ours, output, race, stage, timed
+
+from harness import (
+    HERE,
+    SCRATCH,
+    Array,
+    Line,
+    Missing,
+    Timed,
+    fastest,
+    ours,
+    output,
+    race,
+    stage,
+    timed,
+)
 
 RANK = 5
 
@@ -76,7 +90,9 @@ def landscape() -> Line:
     a, b = race(lambda: ours("landscape", RANK), lambda: timed(solve))
     found, peer = a.answer.item(), b.answer.item()
     answers = f"objective {found:.4f} and {peer:.4f}"
-    return Line("numpy, scipy's L-BFGS", a.seconds, b.seconds, abs(found / peer - 1) < 1e-6, answers)
+    return Line(
+        "numpy, scipy's L-BFGS", a.seconds, b.seconds, abs(found / peer - 1) < 1e-6, answers
+    )
 
 
 def reduced_rank(file: Path) -> Line:

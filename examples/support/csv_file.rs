@@ -121,7 +121,7 @@ impl CsvFile {
                 }
             } else if found < width || self.record.iter().skip(width).any(|cell| !cell.is_empty()) {
                 let hint = if found > width {
-                    "; decimal commas in a comma-separated file do this"
+                    "; look for decimal commas, row names, or a title that was taken for the header"
                 } else {
                     ""
                 };

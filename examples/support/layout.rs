@@ -83,7 +83,10 @@ pub fn detect(records: &[StringRecord], required: &[&str]) -> Result<Layout, (us
         (Some(named), _) => Some(named),
         (None, None) => records.iter().position(|record| !filled(record).is_empty()),
         (None, Some(data)) => last_text.filter(|&i| {
-            filled(&records[i]).len() > 1
+            // A header is narrower than its rows only above row names or decimal commas.
+            let is_title =
+                records[i].len() + 1 < filled(data).len() && data.as_slice().contains('.');
+            filled(&records[i]).len() > 1 && !is_title
                 || filled(data).len() == 1 && records[i].len() == data.len()
         }),
     };

@@ -73,7 +73,10 @@ fn check_rounds<L: OnlineLearner>(mut learner: L, mut twin: L, rows: Batch<'_>) 
             && crate::linalg::orthonormality_error(subspace.basis()) < 1e-9
     };
     let (too_long, rng) = (vec![0.1; d + 1], &mut Xoshiro256PlusPlus::seed_from_u64(0));
+    // For a learner that centres, rounding is on the scale of earlier rows too.
+    let mut scale = 0.0f64;
     for row in rows.rows() {
+        scale = scale.max(row.energy());
         let wrong = Row::new(&too_long)?;
         expect(
             learner.check(wrong).is_err()
@@ -104,7 +107,7 @@ fn check_rounds<L: OnlineLearner>(mut learner: L, mut twin: L, rows: Batch<'_>) 
         )?;
         if let Ok(charged) = charged {
             let close = |other: f64| {
-                (other - charged).abs() <= 1e-9 * charged.max(row.energy()) + f64::MIN_POSITIVE
+                (other - charged).abs() <= 1e-9 * charged.max(scale) + f64::MIN_POSITIVE
             };
             expect(charged.is_finite() && charged >= 0.0, "a loss is negative or not finite")?;
             expect(close(announced?), "`observe` charges another loss than `expected_loss` gave")?;

@@ -93,6 +93,74 @@ impl WithSimd for Dots<'_> {
     }
 }
 
+/// Two rows against N others, so that each vector loaded is used several times.
+#[inline(always)]
+fn cross_tile<S: Simd, const N: usize>(
+    simd: S,
+    pair: [&[f64]; 2],
+    others: &[f64],
+    out: &mut [f64],
+    stride: usize,
+    second: usize,
+) {
+    let (heads, tails) = split::<S, N>(others, pair[0].len());
+    let (a, b) = (S::as_simd_f64s(pair[0]), S::as_simd_f64s(pair[1]));
+    let mut sums = [[simd.splat_f64s(0.0); 2]; N];
+    for (j, (&a, &b)) in a.0.iter().zip(b.0).enumerate() {
+        for i in 0..N {
+            sums[i] = [
+                simd.mul_add_e_f64s(heads[i][j], a, sums[i][0]),
+                simd.mul_add_e_f64s(heads[i][j], b, sums[i][1]),
+            ];
+        }
+    }
+    if !a.1.is_empty() {
+        let (a, b) = (simd.partial_load_f64s(a.1), simd.partial_load_f64s(b.1));
+        for i in 0..N {
+            let other = simd.partial_load_f64s(tails[i]);
+            sums[i] = [
+                simd.mul_add_e_f64s(other, a, sums[i][0]),
+                simd.mul_add_e_f64s(other, b, sums[i][1]),
+            ];
+        }
+    }
+    for i in 0..N {
+        out[i * stride] = simd.reduce_sum_f64s(sums[i][0]);
+        out[i * stride + second] = simd.reduce_sum_f64s(sums[i][1]);
+    }
+}
+
+struct CrossDots<'a>(&'a mut [f64], &'a [f64], &'a [f64], usize);
+
+impl WithSimd for CrossDots<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self(out, rows, others, width) = self;
+        let (m, count) = (rows.len() / width, others.len() / width);
+        for i in (0..m).step_by(2) {
+            let second = usize::from(i + 1 < m);
+            let pair = [&rows[i * width..][..width], &rows[(i + second) * width..][..width]];
+            for c in (0..count).step_by(5) {
+                let (others, out) = (&others[c * width..], &mut out[c * m + i..]);
+                match count - c {
+                    1 => cross_tile::<S, 1>(simd, pair, others, out, m, second),
+                    2 => cross_tile::<S, 2>(simd, pair, others, out, m, second),
+                    3 => cross_tile::<S, 3>(simd, pair, others, out, m, second),
+                    4 => cross_tile::<S, 4>(simd, pair, others, out, m, second),
+                    _ => cross_tile::<S, 5>(simd, pair, others, out, m, second),
+                }
+            }
+        }
+    }
+}
+
+/// [`dots`] of the rows with each of a few others in turn, in one pass over the rows.
+pub(crate) fn cross_dots(out: &mut [f64], rows: &[f64], others: &[f64], width: usize) {
+    Arch::new().dispatch(CrossDots(out, rows, others, width));
+}
+
 struct AddRows<'a>(&'a mut [f64], f64, &'a [f64], &'a [f64]);
 
 impl WithSimd for AddRows<'_> {

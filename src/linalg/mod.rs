@@ -10,6 +10,8 @@ pub(crate) mod kernels;
 #[cfg(feature = "lapack")]
 mod lapack_backend;
 mod leading;
+#[allow(clippy::needless_range_loop)]
+pub(crate) mod packs;
 pub(crate) mod parallel;
 mod products;
 pub(crate) mod secular;
@@ -22,7 +24,7 @@ use faer_backend as backend;
 #[cfg(feature = "lapack")]
 use lapack_backend as backend;
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use crate::error::{Result, ensure};
 
@@ -79,7 +81,9 @@ pub(crate) fn binary_scale(magnitude: f64) -> f64 {
 }
 
 pub(crate) fn max_abs<'a>(values: impl IntoIterator<Item = &'a f64>) -> f64 {
-    values.into_iter().fold(0.0, |largest, value| largest.max(value.abs()))
+    values
+        .into_iter()
+        .fold(0.0, |largest, value| if value.abs() > largest { value.abs() } else { largest })
 }
 
 /// The Euclidean length, with no overflow or underflow on the way.
@@ -148,6 +152,15 @@ pub(crate) fn triangular_factor(a: ArrayView2<'_, f64>) -> Array2<f64> {
     if a.is_empty() { Array2::zeros((0, a.ncols())) } else { backend::triangular_factor(a) }
 }
 
+/// Zeros that begin on a cache line, where vector loads are fastest.
+pub(crate) fn aligned_zeros(rows: usize, columns: usize) -> Array2<f64> {
+    let all = Array1::<f64>::zeros(rows * columns + 8);
+    let skip = all.as_ptr().align_offset(64).min(8);
+    all.slice_move(s![skip..skip + rows * columns])
+        .into_shape_with_order((rows, columns))
+        .expect("sized to fit")
+}
+
 /// The first `columns` coordinate axes.
 pub(crate) fn axes(rows: usize, columns: usize) -> Array2<f64> {
     Array2::from_shape_fn((rows, columns), |(i, j)| f64::from(i == j))
@@ -188,20 +201,22 @@ pub(crate) fn column_span(a: ArrayView2<'_, f64>) -> Result<Array2<f64>> {
 /// Householder's method. One round loses epsilon * condition^2 of orthogonality, and a second
 /// restores it.
 fn cholesky_qr(a: ArrayView2<'_, f64>) -> Option<Array2<f64>> {
-    const WORST_CONDITION: f64 = 1e3;
-    const ONE_ROUND_CONDITION: f64 = 2.0;
+    const WORST_CONDITION: f64 = 1e4;
+    const ONE_ROUND_CONDITION: f64 = 3.0;
     /// Below this a Gram matrix may have lost digits to underflow.
     const SMALLEST_SQUARE: f64 = 1e-250;
     let round = |a: ArrayView2<'_, f64>| {
         let gram = gram(a);
-        let values = eigen(gram.view()).ok()?.values;
-        let (&largest, &smallest) = (values.first()?, values.last()?);
+        let inverse = inverse_cholesky(gram.view())?;
+        // The greatest sum of a row's magnitudes bounds a symmetric matrix's eigenvalues.
+        let norm = |a: &Array2<f64>| max_abs(&a.abs().sum_axis(Axis(1)));
+        let (largest, smallest) = (norm(&gram), norm(&products::gram(inverse.view())).recip());
         let condition = (largest / smallest).sqrt();
         let safe = smallest > SMALLEST_SQUARE && condition < WORST_CONDITION;
-        let inverse = inverse_cholesky(gram.view()).filter(|_| safe)?;
-        Some((product(a, inverse.t()), condition))
+        // Column by column, which is how a subspace holds its axes.
+        safe.then(|| (product(inverse.view(), a.t()).reversed_axes(), condition))
     };
-    if a.ncols() > a.nrows() {
+    if a.ncols() > a.nrows() || a.is_empty() {
         return None;
     }
     let (q, condition) = round(a)?;

@@ -78,6 +78,14 @@ fn kernels_match_the_obvious_loops_at_every_width() {
             kernels::flat(&a),
         );
         assert_abs_diff_eq!(dots, slow_product(&a, &x), epsilon = 1e-13);
+        let (others, mut cross) = (random(width % 12, width, 6), Array2::zeros((width % 12, 7)));
+        kernels::cross_dots(
+            kernels::flat_mut(&mut cross),
+            kernels::flat(&a),
+            kernels::flat(&others),
+            width,
+        );
+        assert_abs_diff_eq!(cross, slow_product(&others, &a.t().to_owned()), epsilon = 1e-13);
         assert_abs_diff_eq!(sum, 1.0 - 2.0 * slow_product(&weights, &a), epsilon = 1e-13);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! `docs/guarantees.md` derives the bound.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayView2};
 use rand::{Rng, RngExt};
 
 use super::sketch::Gaussian;
@@ -169,9 +169,8 @@ impl Fantope {
     fn refresh(&mut self, last: &[f64]) -> Result<()> {
         let d = self.dimension();
         let rows = [&self.waiting, last].concat();
-        let block = linalg::blocked_gram(rows.len() / d, d, |part, out| {
-            out.copy_from_slice(&rows[part.start * d..part.end * d])
-        });
+        let block =
+            linalg::gram(ArrayView2::from_shape((rows.len() / d, d), &rows).expect("whole rows"));
         let mut term = self.block_term(linalg::length(&block), block.diag().sum());
         let gram = block + &self.gram;
         let eigen = linalg::eigen(gram.view())?;
@@ -243,7 +242,11 @@ impl OnlineLearner for Fantope {
     fn learn(&mut self, row: Row<'_>) -> Result<()> {
         self.check(row)?;
         if row.energy() >= f64::MIN_POSITIVE {
-            let (mut x, weight) = self.model().complete(row);
+            let (mut x, weight) = if row.is_complete() {
+                (row.to_vec(), row.weight())
+            } else {
+                self.model().complete(row)
+            };
             kernels::scale(&mut x, weight.sqrt());
             let due =
                 self.rounds.clamp(1 + self.refresh_every as u64 / 32, self.refresh_every as u64);

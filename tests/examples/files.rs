@@ -33,8 +33,8 @@ fn dialects(clean: &str) -> Vec<(&'static str, String)> {
 
 #[test]
 fn every_dialect_gives_the_result_of_the_clean_file() {
-    let numbers = csv_of(&random(30, 3, 1));
-    let named = format!("a,b,c\n{numbers}");
+    let numbers = csv_of(&random(30, 4, 1));
+    let named = format!("a,b,c,d\n{numbers}");
     assert_eq!(file(&numbers).table(STREAM), file(&named).table(STREAM));
     for (command, clean) in [(STREAM, numbers), (STREAM, named), (TRANSFER, exact_tasks(120, 2))] {
         let expected = file(&clean).table(command);

@@ -2,6 +2,7 @@
 
 mod factors;
 mod objective;
+mod profile;
 mod start;
 #[cfg(feature = "serde")]
 mod stored;
@@ -13,6 +14,7 @@ use crate::control::{Budget, Control, FitReport};
 use crate::error::{Result, ensure};
 use crate::geometry::{Batch, Subspace};
 use crate::models::{TaskId, TaskIndex, Tasks};
+use objective::Units;
 
 pub use factors::{ConstraintSet, Factors};
 pub use objective::LandscapeObjective;
@@ -107,6 +109,31 @@ impl Landscape {
     }
 }
 
+impl Landscape {
+    /// Balanced factors of the normalised objective, and their report.
+    fn search(
+        &self,
+        objective: &LandscapeObjective<'_>,
+        units: &Units,
+        control: &mut Control<'_>,
+    ) -> Result<(Factors, FitReport)> {
+        if self.start == Start::Moments && self.optimizer.is_lbfgs() && objective.determines_u() {
+            return profile::minimize(
+                objective,
+                &start::moment_directions(objective)?,
+                &self.optimizer,
+                control,
+            );
+        }
+        let start = objective.pack(&self.start.factors(objective, units)?)?;
+        let minimum = self.optimizer.minimize_with(objective, &start, control)?;
+        // Balancing keeps U V' and zeroes the penalty, which leaves the squared error.
+        let balanced = objective.unpack(&minimum.point)?.balanced()?;
+        let error = objective.value(&objective.pack(&balanced)?)?;
+        Ok((balanced, FitReport { objective: error, ..minimum.report }))
+    }
+}
+
 impl Estimator for Landscape {
     type Fit = LandscapeFit;
 
@@ -117,12 +144,8 @@ impl Estimator for Landscape {
                 .admit_square(tasks.dimension(), "raise the budget, or turn whitening off")?;
         }
         let units = objective.normalize(self.whiten)?;
-        let start = objective.pack(&self.start.factors(&objective, &units)?)?;
-        let minimum = self.optimizer.minimize_with(&objective, &start, control)?;
-
-        // Balancing keeps U V' and zeroes the penalty, which leaves the squared error.
-        let balanced = objective.unpack(&minimum.point)?.balanced()?;
-        let error = objective.value(&objective.pack(&balanced)?)? * units.y * units.y;
+        let (balanced, report) = self.search(&objective, &units, control)?;
+        let error = report.objective * units.y * units.y;
         let (factors, effective_rank) = (units.to_user(&balanced)?, balanced.effective_rank());
         let intercepts = tasks.iter().enumerate().map(|(j, task)| {
             let (x_center, y_center) = super::transform::centers(&task, self.intercept);
@@ -132,7 +155,7 @@ impl Estimator for Landscape {
         ensure::finite("the fit overflowed; rescale the data", intercepts.iter().chain([&error]))?;
         Ok(LandscapeFit {
             ols: ProjectedOls::new(factors.subspace()).intercept(self.intercept),
-            report: FitReport { objective: error, ..minimum.report },
+            report: FitReport { objective: error, ..report },
             index: tasks.index().clone(),
             factors,
             intercepts,

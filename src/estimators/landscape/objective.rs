@@ -173,6 +173,16 @@ impl<'a> LandscapeObjective<'a> {
         Ok((forward, back))
     }
 
+    /// c, which multiplies the squared error.
+    pub(super) fn factor(&self) -> f64 {
+        2.0 * self.blocks.len() as f64 / self.rows as f64
+    }
+
+    /// Whether tasks are tall enough for their least squares coordinates to be stable.
+    pub(super) fn determines_u(&self) -> bool {
+        self.rows >= 3 * self.rank * self.blocks.len()
+    }
+
     pub(super) fn pieces(&self) -> usize {
         let entries: usize = self.blocks.iter().map(|block| block.x.len()).sum();
         // Each piece has its own gradient of V, so wide data gets fewer.
@@ -251,7 +261,7 @@ impl<'a> LandscapeObjective<'a> {
     ) -> f64 {
         /// Few enough rows that the second pass over them finds them in the nearest cache.
         const ROWS: usize = 16;
-        let c = 2.0 * self.blocks.len() as f64 / self.rows as f64;
+        let c = self.factor();
         let (mut errors, mut sum) = ([0.0; ROWS], 0.0);
         out.fill(0.0);
         for (x, y) in block.x.chunks(ROWS * self.features).zip(block.y.chunks(ROWS)) {

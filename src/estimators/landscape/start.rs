@@ -18,7 +18,8 @@ use crate::linalg::{self, parallel};
 #[non_exhaustive]
 pub enum Start {
     /// V from the leading directions of the tasks' moments X'y, and U by least squares. It is
-    /// deterministic, and usually saves most of the iterations.
+    /// deterministic, and the fastest: with tasks of 3 r rows or more on average, L-BFGS then
+    /// moves V alone, and U stays at its least squares value.
     #[default]
     Moments,
     /// Standard normal entries, as in the paper's experiments.
@@ -76,7 +77,7 @@ fn by_task(
     out
 }
 
-fn from_moments(objective: &LandscapeObjective<'_>) -> Result<Factors> {
+pub(super) fn moment_directions(objective: &LandscapeObjective<'_>) -> Result<Array2<f64>> {
     /// The moments are noisy, so their eigenvectors are worth only a few digits.
     const TOLERANCE: f64 = 1e-3;
     let (d, r) = (objective.features, objective.rank);
@@ -90,7 +91,7 @@ fn from_moments(objective: &LandscapeObjective<'_>) -> Result<Factors> {
         kernels::add_rows(out, 1.0, &along, flat(&moments));
         Ok(())
     };
-    let v = linalg::lanczos(
+    Ok(linalg::lanczos(
         d,
         r,
         3 * r + 24,
@@ -99,7 +100,11 @@ fn from_moments(objective: &LandscapeObjective<'_>) -> Result<Factors> {
         &mut Xoshiro256PlusPlus::seed_from_u64(0),
     )?
     .eigen
-    .vectors;
+    .vectors)
+}
+
+fn from_moments(objective: &LandscapeObjective<'_>) -> Result<Factors> {
+    let (v, r) = (moment_directions(objective)?, objective.rank);
     let vt = v.t().as_standard_layout().into_owned() * objective.x_factor;
     let u = by_task(objective, r, |x, y, out| {
         let mut design = Array2::zeros((r, y.len()));

@@ -155,8 +155,8 @@ impl CrossMomentAccumulator {
             }
             own_shares.push(own_share);
         }
-        self.sums.moments +=
-            &(pair_sum(firsts.view()) - rows.gram(|task, y, weight| own_shares[task] * weight * y));
+        self.sums.moments += &(linalg::gram(firsts.view())
+            - rows.gram(|task, y, weight| own_shares[task] * weight * y));
         Ok(())
     }
 
@@ -185,7 +185,7 @@ impl CrossMomentAccumulator {
             let firsts =
                 ArrayView2::from_shape((self.weights.len(), self.sums.dimension()), &self.firsts)
                     .expect("a row for each task");
-            sums.to_mut().moments += &pair_sum(firsts);
+            sums.to_mut().moments += &linalg::gram(firsts);
             sums.to_mut().count += self.weights.iter().map(|weight| weight.pairs).sum::<f64>();
         }
         sums
@@ -216,12 +216,6 @@ impl CrossMomentAccumulator {
     pub fn fit(&self) -> Result<MomentsFit> {
         self.filled()?.fit()
     }
-}
-
-fn pair_sum(firsts: ArrayView2<'_, f64>) -> Array2<f64> {
-    linalg::blocked_gram(firsts.nrows(), firsts.ncols(), |range, out| {
-        out.copy_from_slice(flat(&firsts.slice(ndarray::s![range, ..])))
-    })
 }
 
 fn rescale(firsts: &mut [f64], ratios: &Array1<f64>) {

@@ -139,6 +139,10 @@ impl Optimizer {
         Self { absolute_tolerance, ..self }
     }
 
+    pub(super) fn is_lbfgs(&self) -> bool {
+        self.method == Method::Lbfgs
+    }
+
     /// Minimises from `start`.
     ///
     /// # Errors

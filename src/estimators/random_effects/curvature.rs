@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use super::likelihood::{Parameters, Sample, Scratch};
+use super::bundle::{Point, Terms};
+use super::likelihood::{Parameters, Sample};
 use crate::error::Result;
 use crate::estimators::transform::whitener;
-use crate::linalg::kernels::flat_mut;
-use crate::linalg::{self, BLOCK_ROWS, parallel};
+use crate::linalg::packs::{self, LANES};
+use crate::linalg::{self, GramBuffer, parallel};
 
 /// Sums over tasks, with W and u as in the likelihood. All are p + 1 wide: the last entry is the
 /// target's.
@@ -25,55 +26,47 @@ pub(super) struct Information {
     pub tasks: f64,
 }
 
-/// Adds the Gram matrix of the waiting rows, if there are at least `least`.
-fn flush(sum: &mut Array2<f64>, waiting: &mut Vec<f64>, least: usize) {
-    let shape = (waiting.len() / sum.ncols(), sum.ncols());
-    if shape.0 >= least {
-        linalg::add_gram(
-            sum.view_mut(),
-            1.0,
-            ArrayView2::from_shape(shape, waiting).expect("whole rows"),
-        );
-        waiting.clear();
-    }
-}
-
 impl Information {
     /// O(sum m p^2).
     pub(super) fn at(sample: &Sample<'_>, parameters: &Parameters) -> Self {
-        let (directions, slopes) =
-            (parameters.directions(), sample.design.scaling.varying_slopes());
-        let (width, varying) = (directions.ncols(), slopes.sum().max(1.0));
+        let (point, slopes) = (Point::new(parameters), sample.design.scaling.varying_slopes());
+        let (width, varying) = (slopes.len() + 1, slopes.sum().max(1.0));
         let piece = |part: Range<usize>| {
             let (square, line) = (Array2::zeros((width, width)), Array1::zeros(width));
-            let (mut u, mut diagonal) = (line.clone(), line.clone());
             let mut sum = Self {
                 gram: square.clone(),
                 scores: square,
                 diagonal_squares: line.clone(),
                 excess_squares: line,
                 isotropic_squares: 0.0,
-                tasks: part.len() as f64,
+                tasks: 0.0,
             };
-            let (mut scratch, mut rows, mut scores) = (Scratch::default(), Vec::new(), Vec::new());
-            for &j in &sample.tasks[part] {
-                let block = &sample.design.blocks[j];
-                scratch.whiten(block, parameters, &directions);
-                scratch.scores(&directions, flat_mut(&mut u), flat_mut(&mut diagonal));
-                sum.diagonal_squares.zip_mut_with(&diagonal, |sum, w| *sum += w * w);
-                ndarray::Zip::from(&mut sum.excess_squares)
-                    .and(&u)
-                    .and(&diagonal)
-                    .for_each(|sum, u: &f64, w| *sum += (u * u - w).powi(2));
-                sum.isotropic_squares += diagonal.slice(s![..-1]).dot(&slopes).powi(2)
-                    / varying.min(block.rows.nrows() as f64);
-                rows.extend_from_slice(&scratch.whitened);
-                scores.extend(&u);
-                flush(&mut sum.gram, &mut rows, BLOCK_ROWS);
-                flush(&mut sum.scores, &mut scores, BLOCK_ROWS);
+            let mut rows = GramBuffer::new(width, sample.entries / width);
+            let mut scores = GramBuffer::new(width, part.len() * LANES);
+            let (mut terms, mut entries) = (Terms::new(&point), Vec::new());
+            for &(bundle, mask) in &sample.bundles[part] {
+                terms.whiten(bundle, mask, &point);
+                for lane in (0..LANES).filter(|&lane| mask.0[lane] > 0.0) {
+                    let height = bundle.members[lane].1.min(width);
+                    entries.clear();
+                    entries.extend(packs::lane(&terms.scores, lane));
+                    entries.extend(packs::lane(&terms.whitened[..height * width], lane));
+                    scores.push(&mut sum.scores, &entries[..width]);
+                    rows.push(&mut sum.gram, &entries[width..]);
+                    let mut trace = 0.0;
+                    for (j, (w, u)) in
+                        packs::lane(&terms.information, lane).zip(&entries).enumerate()
+                    {
+                        sum.diagonal_squares[j] += w * w;
+                        sum.excess_squares[j] += (u * u - w).powi(2);
+                        trace += w * slopes.get(j).unwrap_or(&0.0);
+                    }
+                    sum.isotropic_squares += trace * trace / varying.min(height as f64);
+                    sum.tasks += 1.0;
+                }
             }
-            flush(&mut sum.gram, &mut rows, 0);
-            flush(&mut sum.scores, &mut scores, 0);
+            rows.flush(&mut sum.gram);
+            scores.flush(&mut sum.scores);
             sum
         };
         let add = |a: Self, b: Self| Self {
@@ -87,7 +80,7 @@ impl Information {
         // Each piece has its own matrices, which must stay small beside its rows.
         let pieces =
             parallel::pieces_for(sample.entries * width).min(sample.entries / (16 * width * width));
-        let mut sum = parallel::reduce(0..sample.tasks.len(), pieces, &piece, &add);
+        let mut sum = parallel::reduce(0..sample.bundles.len(), pieces, &piece, &add);
         linalg::mirror(&mut sum.gram);
         linalg::mirror(&mut sum.scores);
         sum
@@ -100,9 +93,10 @@ impl Information {
         let width = parameters.mean.len() + 1;
         let stride = (sample.entries / (50 * width * width)).min(sample.tasks.len() / ENOUGH_TASKS);
         if stride > 1 {
-            let part = Sample::new(sample.design, |j| {
-                sample.tasks.binary_search(&j).is_ok_and(|place| place % stride == 0)
-            });
+            let part = Sample::of_bundles(
+                sample.design,
+                sample.bundles.iter().copied().step_by(stride).collect(),
+            );
             let mut rough = Self::at(&part, parameters);
             let features = width - 1;
             if rough.whitener(&Array1::ones(features)).is_ok_and(|basis| basis.ncols() == features)

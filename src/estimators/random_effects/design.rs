@@ -7,10 +7,13 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
+use super::bundle::Bundle;
+use super::selection::FOLDS;
 use super::{RandomEffects, Spread};
 use crate::error::{Result, ensure};
 use crate::estimators::transform::{compressed, weighted_mean};
 use crate::linalg::kernels::{flat, flat_mut};
+use crate::linalg::packs::LANES;
 use crate::linalg::{self, binary_scale, parallel};
 use crate::models::{Task, Tasks};
 
@@ -172,9 +175,9 @@ impl Block {
 
 pub(super) struct Design {
     pub scaling: Scaling,
-    pub blocks: Vec<Block>,
-    /// What [`Block::rotate`] gave for each block; empty if no isotropic spread will be fitted.
-    pub spectra: Vec<Vec<f64>>,
+    pub bundles: Vec<Bundle>,
+    /// Each task's place among the lanes of all bundles.
+    pub places: Vec<usize>,
     /// For each coefficient, 1 if its mean is fitted, or else 0.
     pub has_mean: Array1<f64>,
     /// Added to the standard objective of all tasks, this gives the user's negative log-likelihood.
@@ -186,7 +189,7 @@ impl Design {
         let scaling = Scaling::new(tasks, settings)?;
         let (width, varying_slopes) = (scaling.coefficients() + 1, scaling.varying_slopes());
         let rotate = settings.spread.is_none_or(|spread| spread == Spread::Isotropic);
-        let prepare = |j: usize| -> Result<(Block, Vec<f64>)> {
+        let prepare = |j: usize| -> Result<(usize, Block, Vec<f64>)> {
             let task = tasks.task(j);
             let mut rows = Array2::zeros((task.rows(), width));
             for (i, out) in flat_mut(&mut rows).chunks_exact_mut(width).enumerate() {
@@ -194,11 +197,21 @@ impl Design {
             }
             let mut block = Block { rows: compressed(rows), count: task.rows() };
             let spectrum = if rotate { block.rotate(&varying_slopes)? } else { Vec::new() };
-            Ok((block, spectrum))
+            Ok((j, block, spectrum))
         };
-        let prepared =
-            parallel::map(tasks.len(), parallel::pieces_for(8 * tasks.rows() * width), prepare);
-        let (blocks, spectra) = prepared.into_iter().collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        // Tasks of one height need no padding, and those of one fold are skipped together.
+        let mut order: Vec<usize> = (0..tasks.len()).collect();
+        order.sort_by_key(|&j| (tasks.range(j).len().min(width), j % FOLDS));
+        let mut places = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(place, &j)| places[j] = place);
+        let bundle = |b: usize| {
+            let members = order[b * LANES..].iter().take(LANES).map(|&j| prepare(j));
+            Ok(Bundle::new(&members.collect::<Result<Vec<_>>>()?))
+        };
+        let pieces = parallel::pieces_for(8 * tasks.rows() * width);
+        let bundles = parallel::map(order.len().div_ceil(LANES), pieces, bundle)
+            .into_iter()
+            .collect::<Result<_>>()?;
 
         let shared = |j: usize| settings.mean || settings.shared_only.contains(&j);
         let has_mean = settings
@@ -214,6 +227,21 @@ impl Design {
         let constant = tasks.rows() as f64
             * (std::f64::consts::TAU.ln() / 2.0 + scaling.y_unit.ln())
             - log_weights / 2.0;
-        Ok(Self { scaling, blocks, spectra, has_mean, constant })
+        Ok(Self { scaling, bundles, places, has_mean, constant })
+    }
+
+    pub(super) fn block(&self, task: usize) -> Block {
+        self.bundles[self.places[task] / LANES].block(self.places[task] % LANES)
+    }
+
+    /// Each bundle is freed as its blocks are made, so the rows are never held twice.
+    pub(super) fn into_blocks(self) -> (Scaling, Vec<Block>) {
+        let mut blocks = vec![Block { rows: Array2::zeros((0, 0)), count: 0 }; self.places.len()];
+        for bundle in self.bundles {
+            for (lane, &(task, _)) in bundle.members.iter().enumerate() {
+                blocks[task] = bundle.block(lane);
+            }
+        }
+        (self.scaling, blocks)
     }
 }

@@ -88,10 +88,10 @@ impl Guard {
         let stride = cases.len().div_ceil(MOST_TASKS).max(1);
         let likelihoods = |case: usize| -> Result<Array2<f64>> {
             let (fit, task) = cases[case * stride];
+            let block = design.block(task);
             let mut table = Array2::zeros((PRIORS, guard.noises.len()));
             for (index, mut row) in table.rows_mut().into_iter().enumerate() {
-                let component =
-                    Component::new(&design.blocks[task], guard.prior(index, fit, &design.scaling))?;
+                let component = Component::new(&block, guard.prior(index, fit, &design.scaling))?;
                 row.indexed_iter_mut().for_each(|(k, out)| {
                     *out =
                         component.log_likelihood(if k == 0 { fit.noise } else { guard.noises[k] })

@@ -1,5 +1,6 @@
 //! Maximum marginal likelihood with a covariance that is low rank plus a simple spread.
 
+mod bundle;
 mod curvature;
 mod design;
 mod fit;
@@ -199,14 +200,15 @@ impl Estimator for RandomEffects {
         let report = FitReport::new(best.value + design.constant, best.iterations, termination);
         let candidates = selection.candidates();
         let shape = selection.shape;
-        let prior = Prior::assemble(design.scaling, best.parameters.pruned()?, guard, self.guard)?;
+        let (scaling, blocks) = design.into_blocks();
+        let prior = Prior::assemble(scaling, best.parameters.pruned()?, guard, self.guard)?;
         Ok(RandomEffectsFit {
             prior,
             shape,
             report,
             candidates,
             index: tasks.index().clone(),
-            blocks: design.blocks.into(),
+            blocks: blocks.into(),
         })
     }
 }

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayRef1, s};
 
 use super::design::Block;
 use super::guard::PRIORS;
-use super::likelihood::{Parameters, log_product};
+use super::likelihood::Parameters;
 use super::mixture::{self, Normal};
 use super::prior::Prior;
 use crate::error::{Result, ensure};
@@ -67,7 +67,8 @@ impl Component {
             .zip(&variances)
             .map(|(residual, variance)| residual * residual / variance)
             .sum();
-        let quick = log_product(flat(&variances));
+        let quick: f64 =
+            flat(&variances).chunks(12).map(|chunk| chunk.iter().product::<f64>().ln()).sum();
         let log_determinant = if quick.is_finite() { quick } else { variances.ln().sum() };
         -(log_determinant + self.compressed_away * noise.ln() + quadratic) / 2.0
     }

@@ -8,7 +8,7 @@ use super::{RandomEffects, Spread};
 use crate::control::{Control, Progress};
 use crate::error::Result;
 
-const FOLDS: usize = 5;
+pub(super) const FOLDS: usize = 5;
 /// Once this many tasks have been held out, more folds would hardly change the choice.
 const ENOUGH_HELD_OUT: usize = 200;
 /// How many ranks in a row may fail to improve before the search gives up.
@@ -72,7 +72,7 @@ impl<'a> Selection<'a> {
         };
         let mut selection = Self { shape, settings, folds: Vec::new(), trials: Vec::new() };
         let (tasks, open) =
-            (design.blocks.len(), settings.rank.is_none() || settings.spread.is_none());
+            (design.places.len(), settings.rank.is_none() || settings.spread.is_none());
         if tasks < 2 || !(open || settings.guard) {
             return Ok(selection);
         }

@@ -32,8 +32,8 @@ fn obvious_value(tasks: &Tasks, design: &Design, parameters: &Parameters) -> f64
 #[test]
 fn the_fast_likelihood_and_its_gradient_match_the_textbook_formula() {
     let rng = &mut Xoshiro256PlusPlus::seed_from_u64(1);
-    let ids = [1, 2, 5, 13].into_iter().flat_map(|size| vec![size; size]);
-    let tasks = Tasks::from_rows(gaussian((21, 4), rng), gaussian(21, rng), ids).unwrap();
+    let ids = [1, 2, 3, 4, 5, 6, 7, 8, 9, 13].into_iter().flat_map(|size| vec![size; size]);
+    let tasks = Tasks::from_rows(gaussian((58, 4), rng), gaussian(58, rng), ids).unwrap();
     let design = Design::new(&tasks, &RandomEffects::new().shared_only([2])).unwrap();
     let (sample, varies) = (Sample::new(&design, |_| true), &design.scaling.varies);
     for (spread, variances) in [
@@ -49,6 +49,11 @@ fn the_fast_likelihood_and_its_gradient_match_the_textbook_formula() {
         };
         let found = sample.gradient(&here, spread);
         assert!((found.value - obvious_value(&tasks, &design, &here)).abs() < 1e-9, "{spread:?}");
+
+        let halves =
+            [0, 1].map(|half| Sample::new(&design, |j| j % 2 == half).gradient(&here, spread));
+        assert!((halves[0].value + halves[1].value - found.value).abs() < 1e-9);
+        assert!((halves[0].log_noise + halves[1].log_noise - found.log_noise).abs() < 1e-9);
 
         let (mean, factor) = (gaussian(5, rng), gaussian((2, 5), rng) * varies);
         let widening = here.spread.sqrt();

@@ -2,6 +2,9 @@
 //!
 //! Its regret is at most twice the gap, for losses of any scale.
 
+/// Losses of one round that are this close, relatively, are taken as equal.
+const TIE: f64 = 1e-12;
+
 #[derive(Clone, Debug)]
 pub(super) struct AdaHedge {
     pub weights: Vec<f64>,
@@ -42,7 +45,14 @@ impl AdaHedge {
         let before = self.reweigh();
         let expected: f64 =
             self.weights.iter().zip(losses).map(|(weight, loss)| weight * loss).sum();
-        self.behind.iter_mut().zip(losses).for_each(|(behind, loss)| *behind += loss);
+        // While the rate is infinite, rounding alone would otherwise pick among equal experts.
+        let (low, tie) = (
+            losses.iter().copied().fold(f64::INFINITY, f64::min),
+            TIE * crate::linalg::max_abs(losses),
+        );
+        for (behind, &loss) in self.behind.iter_mut().zip(losses) {
+            *behind += if loss - low <= tie { low } else { loss };
+        }
         let least = self.behind.iter().copied().fold(f64::INFINITY, f64::min);
         self.behind.iter_mut().for_each(|behind| *behind -= least);
         let mix_loss = least + (self.reweigh() - before);

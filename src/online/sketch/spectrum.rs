@@ -48,7 +48,7 @@ impl Spectrum {
         let (l, capacity) = (directions, directions + slack(directions));
         let work = Workspace {
             update: RankOneUpdate::new(l + 1),
-            axes: Array2::zeros((l, dimension)),
+            axes: linalg::aligned_zeros(l, dimension),
             mixing: Array2::zeros((l + 1, capacity)),
             stored: vec![0.0; capacity],
             along: vec![0.0; l + 1],
@@ -56,12 +56,13 @@ impl Spectrum {
         };
         let mut spectrum = Self {
             energies: vec![0.0; l],
-            rows: linalg::axes(capacity, dimension),
+            rows: linalg::aligned_zeros(capacity, dimension),
             used: l,
             mixing: work.mixing.clone(),
             steps: 0,
             work,
         };
+        spectrum.rows.diag_mut().fill(1.0);
         spectrum.reset_mixing();
         spectrum
     }
@@ -180,7 +181,15 @@ impl Spectrum {
     fn flatten(&mut self) {
         let l = self.directions();
         product_into(self.work.axes.view_mut(), self.mixing.slice(s![..l, ..]), self.rows.view());
-        self.rows.slice_mut(s![..l, ..]).assign(&self.work.axes);
+        // Forgetting shrinks unused entries until they are subnormal, and a hundred times slower.
+        let pairs = flat_mut(&mut self.rows).iter_mut().zip(flat(&self.work.axes));
+        kernels::vectorized(
+            #[inline(always)]
+            || {
+                pairs
+                    .for_each(|(out, &entry)| *out = if entry.abs() > 1e-100 { entry } else { 0.0 })
+            },
+        );
         self.reset_mixing();
     }
 

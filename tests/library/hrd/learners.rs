@@ -109,7 +109,7 @@ fn the_exact_learner_runs_long_streams_within_its_bound() {
 fn past_its_budget_the_exact_learner_refuses_and_keeps_its_state() {
     let mut learner = ExactHrd::builder(3, 1)
         .coreset(Coreset::new(3, 1).unwrap())
-        .max_experts(1000)
+        .max_experts(100)
         .build()
         .unwrap();
     let before = format!("{learner:?}");
