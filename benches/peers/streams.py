@@ -59,7 +59,7 @@ def single_rows(job: str) -> Line:
             if score:
                 centered = row - model.mean_
                 loss += centered @ centered - np.sum((model.components_ @ centered) ** 2)
-            model.partial_fit(row[None], check_input=False)
+            model.partial_fit(row[None].copy(), check_input=False)  # It centres in place.
         return np.array(loss)
 
     # The peer is timed without scoring, and its first rows are free.

@@ -17,7 +17,8 @@
 use crate::error::{Result, ensure};
 use crate::models::Diversity;
 
-/// Theorem 5, the least sin theta that any estimator can promise: sqrt(d r / n).
+/// Theorem 5, the least sin theta that any estimator can promise: sqrt(d r / n). The paper
+/// proves it for r <= d / 2 and n >= r (d - r).
 pub fn minimax(dimension: usize, rank: usize, rows: usize) -> Result<f64> {
     ensure::dimension_and_rank(dimension, rank)?;
     ensure::at_least("rows", 1, rows)?;

@@ -100,15 +100,17 @@ impl Comparison {
             |outcomes: &[Outcome]| linalg::length(outcomes.iter().map(|outcome| &outcome.error));
         // A baseline without error would make any harm infinite.
         let unit = total(baseline).max(total(ours) * 1e-50).max(f64::MIN_POSITIVE);
-        let saved: Array1<f64> = ours
-            .iter()
-            .zip(baseline)
-            .map(|(a, b)| (b.error / unit).powi(2) - (a.error / unit).powi(2))
-            .collect();
+        let shares = |outcomes: &[Outcome]| -> Array1<f64> {
+            outcomes.iter().map(|outcome| (outcome.error / unit).powi(2)).collect()
+        };
+        let (theirs, saved) = (shares(baseline), shares(baseline) - shares(ours));
+        let gain = saved.sum();
+        // The gain is a ratio of two sums, and the baseline's is as random as the other.
+        let influence = saved - theirs * gain;
         Ok(Self {
             score: summarize(baseline)?,
-            gain: saved.sum(),
-            standard_error: saved.std(1.0) * (saved.len() as f64).sqrt(),
+            gain,
+            standard_error: influence.std(1.0) * (influence.len() as f64).sqrt(),
         })
     }
 

@@ -78,7 +78,7 @@ impl Subspace {
 
     /// The Karcher mean: a subspace with the least sum of squared geodesic distances, found by
     /// descent from the [chordal mean](Self::chordal_mean). For subspaces that lie far apart, it
-    /// is a local minimum.
+    /// may be only a stationary point.
     ///
     /// # Errors
     /// As the chordal mean, or if the descent does not settle in 10000 steps.

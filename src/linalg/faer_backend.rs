@@ -173,25 +173,32 @@ pub(super) fn orthonormal_factor(a: ArrayView2<'_, f64>, columns: usize) -> Arra
     q
 }
 
-/// The inverse of the lower Cholesky factor, if A is positive definite.
-pub(super) fn inverse_cholesky(a: ArrayView2<'_, f64>) -> Option<Array2<f64>> {
+/// Whether A is positive definite. If so, its lower triangle becomes its Cholesky factor.
+pub(super) fn cholesky(a: ArrayViewMut2<'_, f64>) -> bool {
     use faer::linalg::cholesky::llt::factor;
     let n = a.nrows();
-    let mut lower = borrow(&dense(a)).to_owned();
+
     let mut memory =
         MemBuffer::new(factor::cholesky_in_place_scratch::<f64>(n, Par::Seq, Default::default()));
     factor::cholesky_in_place(
-        lower.as_mut(),
+        borrow_mut(a),
         Default::default(),
         Par::Seq,
         MemStack::new(&mut memory),
         Default::default(),
     )
-    .ok()?;
+    .is_ok()
+}
+
+/// The inverse of the lower Cholesky factor, if A is positive definite.
+pub(super) fn inverse_cholesky(a: ArrayView2<'_, f64>) -> Option<Array2<f64>> {
+    let (n, mut lower) = (a.nrows(), Array2::zeros(a.dim().f()));
+    lower.assign(&a);
+    cholesky(lower.view_mut()).then_some(())?;
     let mut inverse = Array2::zeros((n, n).f());
     faer::linalg::triangular_inverse::invert_lower_triangular(
         columns_mut(&mut inverse),
-        lower.as_ref(),
+        columns_mut(&mut lower).as_ref(),
         Par::Seq,
     );
     Some(inverse)

@@ -8,7 +8,7 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2};
 use pulp::{Arch, Simd, WithSimd};
 
-use super::kernels::flat_mut;
+use super::kernels::{flat_mut, prefetch};
 use super::{add_gram, mirror, parallel};
 
 /// Rows in a block: enough to hide the traffic of the output, and few enough to stay in cache.
@@ -17,7 +17,7 @@ pub(crate) const BLOCK_ROWS: usize = 256;
 const PANEL: usize = 24;
 
 /// Rows that wait to be added to a Gram matrix, cut into strips one vector wide.
-pub(crate) struct GramBuffer {
+pub(crate) struct GramBuffer<'a> {
     width: usize,
     /// The entries in a vector, or 0 where the back end's own product is the faster.
     lanes: usize,
@@ -25,6 +25,8 @@ pub(crate) struct GramBuffer {
     stride: usize,
     waiting: usize,
     strips: Vec<f64>,
+    /// What the caller will read next. It is fetched from memory during a product.
+    upcoming: &'a [f64],
 }
 
 struct Lanes;
@@ -37,19 +39,25 @@ impl WithSimd for Lanes {
     }
 }
 
-impl GramBuffer {
+impl GramBuffer<'_> {
     /// For about this many rows in all.
     pub(crate) fn new(width: usize, rows: usize) -> Self {
         let lanes = Arch::new().dispatch(Lanes);
         let lanes = if matches!(lanes, 4 | 8) && rows >= 16 && width >= lanes { lanes } else { 0 };
         let stride = rows.min(BLOCK_ROWS) | 1;
         let entries = if lanes == 0 { 0 } else { width.next_multiple_of(lanes) * stride + lanes };
-        Self { width, lanes, stride, waiting: 0, strips: vec![0.0; entries] }
+        Self { width, lanes, stride, waiting: 0, strips: vec![0.0; entries], upcoming: &[] }
     }
 
     /// How many rows to [`push`](Self::push) at a time: few, so that they are packed from cache.
     pub(crate) fn step(&self) -> usize {
-        if self.lanes == 0 { BLOCK_ROWS } else { 8 }
+        if self.lanes == 0 {
+            BLOCK_ROWS
+        } else if self.width <= 128 {
+            16
+        } else {
+            8
+        }
     }
 
     /// Takes consecutive rows. Once flushed, the lower triangle of `sum` has gained their Gram
@@ -103,31 +111,46 @@ impl GramBuffer {
     #[inline(always)]
     fn multiply<S: Simd, const L: usize>(&mut self, simd: S, sum: &mut [f64]) {
         let (width, stride, rows) = (self.width, self.stride, std::mem::take(&mut self.waiting));
-        let (count, strips) = (width.div_ceil(L), &*self.aligned::<L>());
+        let (count, next) = (width.div_ceil(L), self.upcoming.len().min(rows * width));
+        let pace = (6 * next).div_ceil(count * (count + 3) * rows).min(8);
+        let mut ahead = Ahead { entries: self.upcoming, pace };
+        let strips = &*self.aligned::<L>();
         let strip = |i: usize| &strips[i * stride..][..rows];
         for panel in parallel::blocks(0..count, PANEL) {
             for i in panel.start..count {
                 let out = &mut sum[i * L * width..width.min((i + 1) * L) * width];
-                for group in parallel::blocks(panel.start..panel.end.min(i + 1), 3) {
-                    let (j, left) = (group.start, strip(i));
-                    match group.len() {
+                let (mut j, end) = (panel.start, panel.end.min(i + 1));
+                while j < end {
+                    // One strip alone has too few sums to keep the multipliers busy.
+                    let (size, left) =
+                        (if end - j == 4 { 2 } else { (end - j).min(3) }, (strip(i), ahead));
+                    ahead.entries = ahead.entries.get(pace * rows..).unwrap_or(ahead.entries);
+                    match size {
                         3 => {
                             tile(simd, left, [strip(j), strip(j + 1), strip(j + 2)], out, width, j)
                         }
                         2 => tile(simd, left, [strip(j), strip(j + 1)], out, width, j),
                         _ => tile(simd, left, [strip(j)], out, width, j),
                     }
+                    j += size;
                 }
             }
         }
     }
 }
 
+/// Memory to fetch during a tile, at this many entries for each row.
+#[derive(Clone, Copy)]
+struct Ahead<'a> {
+    entries: &'a [f64],
+    pace: usize,
+}
+
 /// Adds left' right to the rows `out`, from strip `first` on. Its L x N sums stay in registers.
 #[inline(always)]
 fn tile<S: Simd, const L: usize, const N: usize>(
     simd: S,
-    left: &[[f64; L]],
+    (left, ahead): (&[[f64; L]], Ahead<'_>),
     right: [&[[f64; L]]; N],
     out: &mut [f64],
     width: usize,
@@ -139,10 +162,17 @@ fn tile<S: Simd, const L: usize, const N: usize>(
     }
     let mut sums = [[simd.splat_f64s(0.0); N]; L];
     for (k, left) in left.iter().enumerate() {
+        prefetch(ahead.entries, k * ahead.pace);
+        let mut right = sums[0];
+        for n in 0..N {
+            right[n] = vectors[n][k];
+        }
         for i in 0..L {
+            // AVX2 has no register to spare, so the next entry must not be loaded early.
+            std::hint::black_box(());
             let entry = simd.splat_f64s(left[i]);
             for n in 0..N {
-                sums[i][n] = simd.mul_add_e_f64s(entry, vectors[n][k], sums[i][n]);
+                sums[i][n] = simd.mul_add_e_f64s(entry, right[n], sums[i][n]);
             }
         }
     }
@@ -159,12 +189,12 @@ fn tile<S: Simd, const L: usize, const N: usize>(
     }
 }
 
-enum Work<'a> {
-    Pack(&'a mut GramBuffer, &'a [f64]),
-    Multiply(&'a mut GramBuffer, &'a mut [f64]),
+enum Work<'a, 'b> {
+    Pack(&'a mut GramBuffer<'b>, &'a [f64]),
+    Multiply(&'a mut GramBuffer<'b>, &'a mut [f64]),
 }
 
-impl WithSimd for Work<'_> {
+impl WithSimd for Work<'_, '_> {
     type Output = ();
 
     #[inline(always)]
@@ -188,18 +218,20 @@ pub(crate) fn gram_pieces(rows: usize, width: usize) -> usize {
     (PARTIAL_ENTRIES / (width * width).max(1)).min(rows / PIECE_ROWS)
 }
 
-/// Z'Z, where `fill` writes a range of Z's rows, one after another.
+/// Z'Z, where `fill` writes a range of Z's rows, one after another, from those rows of `source`.
 pub(crate) fn blocked_gram(
-    rows: usize,
+    source: &[f64],
     width: usize,
     fill: impl Fn(Range<usize>, &mut [f64]) + Sync,
 ) -> Array2<f64> {
+    let rows = source.len() / width;
     let piece = |range: Range<usize>| {
         let (mut sum, mut buffer) =
             (Array2::zeros((width, width)), GramBuffer::new(width, range.len()));
         let mut block = vec![0.0; buffer.step().min(range.len()) * width];
         for part in parallel::blocks(range, buffer.step()) {
             let block = &mut block[..part.len() * width];
+            buffer.upcoming = &source[part.end * width..];
             fill(part, block);
             buffer.push(&mut sum, block);
         }

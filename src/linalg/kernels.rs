@@ -12,6 +12,21 @@ pub(crate) fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     Arch::new().dispatch(work)
 }
 
+/// Asks for the cache line of entry `index`, which may lie past the end of the slice.
+#[inline(always)]
+#[allow(unused_variables)]
+pub(crate) fn prefetch(values: &[f64], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
+        let address = values.as_ptr().wrapping_add(index).cast();
+        sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address);
+    }
+}
+
+/// How many entries ahead to ask for. The processor's own prefetching loses track of short rows
+/// that are read side by side.
+const READ_AHEAD: usize = 768;
+
 /// Rows that share one pass over the other operand.
 const GROUP: usize = 4;
 
@@ -107,6 +122,9 @@ fn cross_tile<S: Simd, const N: usize>(
     let (a, b) = (S::as_simd_f64s(pair[0]), S::as_simd_f64s(pair[1]));
     let mut sums = [[simd.splat_f64s(0.0); 2]; N];
     for (j, (&a, &b)) in a.0.iter().zip(b.0).enumerate() {
+        for line in 0..S::F64_LANES.div_ceil(4) {
+            prefetch(pair[0], READ_AHEAD + 2 * S::F64_LANES * j + 8 * line);
+        }
         for i in 0..N {
             sums[i] = [
                 simd.mul_add_e_f64s(heads[i][j], a, sums[i][0]),

@@ -6,7 +6,7 @@ use rand_distr::{Distribution, StandardNormal};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::kernels::{self, flat};
-use super::{Eigen, binary_scale, eigen, inverse_cholesky, length, max_abs, product};
+use super::{Eigen, binary_scale, eigen, length, max_abs, product};
 use crate::error::{Result, ensure};
 
 /// Writes a symmetric matrix times a vector.
@@ -106,7 +106,7 @@ fn certified_lanczos(a: ArrayView2<'_, f64>, count: usize) -> Option<Eigen> {
         found.vectors.t(),
     );
     rest.diag_mut().mapv_inplace(|value| value + least);
-    inverse_cholesky(rest.view())?;
+    super::faer_backend::cholesky(rest.view_mut().reversed_axes()).then_some(())?;
     found.values *= scale;
     Some(found)
 }

@@ -58,7 +58,7 @@ pub(crate) fn mirror(a: &mut Array2<f64>) {
 pub(crate) fn gram(a: ArrayView2<'_, f64>) -> Array2<f64> {
     let (rows, width) = a.dim();
     if let Some(entries) = a.to_slice().filter(|_| rows >= 64 && width >= 16) {
-        return super::blocked_gram(rows, width, |part, out| {
+        return super::blocked_gram(entries, width, |part, out| {
             out.copy_from_slice(&entries[part.start * width..part.end * width])
         });
     }

@@ -56,7 +56,7 @@ fn products_match_the_obvious_loops_in_any_layout() {
         let a = random(rows, width, 2);
         let expected = slow_product(&a.t().to_owned(), &a);
         let reversed = a.slice(s![..;-1, ..]);
-        let blocked = blocked_gram(rows, width, |part, out| {
+        let blocked = blocked_gram(kernels::flat(&a), width, |part, out| {
             out.copy_from_slice(&kernels::flat(&a)[part.start * width..part.end * width])
         });
         for found in [gram(a.view()), gram(reversed), product(reversed.t(), reversed), blocked] {

@@ -66,7 +66,8 @@ impl FantopeBuilder {
     }
 }
 
-/// A learner whose expected regret is of order sqrt(k T) on every sequence, which is optimal.
+/// A learner with a regret bound on every sequence: of order sqrt(m k T) + m for T unit rows, where
+/// m is [`refresh_every`](FantopeBuilder::refresh_every). At m = 1 that is optimal.
 ///
 /// It includes each eigenvector of the past rows' Gram matrix with a probability that grows with
 /// its eigenvalue, and [samples](OnlineLearner::sample) true rank-k subspaces with those
@@ -267,9 +268,18 @@ impl OnlineLearner for Fantope {
     fn expected_loss(&self, row: Row<'_>) -> Result<f64> {
         self.check(row)?;
         if row.is_complete() {
+            /// From this share of the row on, a difference of squares keeps thirteen digits.
+            const CLEAR: f64 = 1e-3;
             let (mut x, mut along) = (row.to_vec(), vec![0.0; self.inclusion.len()]);
-            kernels::deflate(&mut x, &mut along, &self.axes);
-            let outside = if along.len() == x.len() { 0.0 } else { kernels::square(&x) };
+            kernels::dots(&mut along, &self.axes, &x);
+            let energy = kernels::square(&x);
+            let mut outside = energy - kernels::square(&along);
+            if along.len() == x.len() {
+                outside = 0.0;
+            } else if outside < CLEAR * energy {
+                kernels::add_rows(&mut x, -1.0, &along, &self.axes);
+                outside = kernels::square(&x);
+            }
             let left_out: f64 = along
                 .iter()
                 .zip(&self.inclusion)

@@ -17,8 +17,9 @@ pub struct Approximation {
     pub cost: f64,
     /// The mean of that loss over all subspaces played.
     pub mean_cost: f64,
-    /// The learner's bound times n / rounds. It bounds the expectation of `mean_cost`, and so of
-    /// `cost`, in terms of the optimal cost.
+    /// The learner's bound times n / rounds, in terms of the optimal cost. It depends on the rows
+    /// drawn: its expectation bounds that of `mean_cost`, and so of `cost`. One run that misses a
+    /// rare heavy row certifies nothing. A matrix with a gap or a zero entry weight has none.
     pub bound: Option<RegretBound>,
 }
 
@@ -81,6 +82,7 @@ pub fn approximate(
     }
     let bound = learner
         .regret_bound()
+        .filter(|_| rows.rows().all(|row| row.weight() == 0.0 || row.observed() == row.dimension()))
         .map(|bound| bound.scaled(heaviest * heaviest * rows.len() as f64 / rounds as f64));
     Ok(Approximation { subspace: best.0, cost: best.1, mean_cost, bound })
 }

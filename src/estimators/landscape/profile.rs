@@ -106,6 +106,7 @@ impl Objective for Profile<'_> {
         };
         gradient.copy_from_slice(flat(&product(self.mixing.view(), pass.gradient.view())));
         let value = pass.value;
+
         if value < self.best.borrow().value {
             self.best.replace(pass);
         }
@@ -124,14 +125,12 @@ pub(super) fn minimize(
     const DAMPING: f64 = 1e-3;
     let first = Pass::at(objective, v.t().as_standard_layout().into_owned())?;
 
-    // For features of unit variance, the curvature in V is 4 U'U. The first step has length 1, so
-    // the scale makes that Newton's step.
+    // For features of unit variance, the curvature in V is 4 U'U, so the first step is Newton's.
     let mut curvature = linalg::gram(first.u.view()) * 4.0;
     let damping = DAMPING * curvature.diag().mean().unwrap_or(0.0);
     curvature += &Array2::from_diag(&Array1::from_elem(objective.rank, damping));
-    let mut mixing =
+    let mixing =
         linalg::inverse_cholesky(curvature.view()).unwrap_or_else(|| Array2::eye(objective.rank));
-    mixing *= linalg::length(&product(mixing.view(), first.gradient.view()));
 
     let profile = Profile { objective, best: first.clone().into(), first, mixing };
     let report =

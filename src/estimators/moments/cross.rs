@@ -25,7 +25,9 @@ moment_settings! {
     /// of its rows'. Only tasks of two rows or more count.
     ///
     /// An intercept costs each task a row, so it needs three. The matrix then stays unbiased for
-    /// Gaussian features and equal weights, and nearly so otherwise.
+    /// Gaussian features. An independent feature of another kind adds its excess kurtosis times
+    /// its squared slope over n (n - 1) to the diagonal, which matters for rare indicators in
+    /// short tasks.
     CrossMoments, CrossMomentAccumulator
 }
 
@@ -74,6 +76,23 @@ impl PairWeight {
             pairs: self.pairs + other.pairs + 2.0 * self.single * other.single,
         }
     }
+}
+
+/// For a centred task: the root of the factor on its terms y^2 x x', and the weight of its pairs,
+/// which together leave no bias for Gaussian features. With equal weights they are the root of
+/// n / (n - 1), and (n - 1) (n - 2).
+fn centered_pairs(task: &Task<'_>) -> (f64, f64) {
+    /// Below this share of the pairs' weight, the differences that follow are rounding.
+    const NEGLIGIBLE: f64 = 1e-6;
+    let total = PairWeight::of(task).single;
+    let shares = Array1::from_shape_fn(task.rows(), |i| task.weight(i) / total);
+    let (squares, cubes) = (shares.pow2().sum(), shares.powi(3).sum());
+    let pairs = 1.0 - 3.0 * squares + 2.0 * cubes;
+    if task.rows() < 3 || pairs < NEGLIGIBLE {
+        return (0.0, 0.0);
+    }
+    let own = shares.mapv(|share| (share * (1.0 - 2.0 * share + squares)).powi(2)).sum();
+    (((squares - 2.0 * cubes + squares * squares) / own).sqrt(), total * total * pairs)
 }
 
 /// The sum of w y x for each task.
@@ -137,16 +156,11 @@ impl CrossMomentAccumulator {
         let rows = self.admit(tasks)?;
         let (mut firsts, mut own_shares) = (firsts(&rows, tasks), Vec::new());
         for (task, mut first) in tasks.iter().zip(firsts.rows_mut()) {
-            let PairWeight { single, mut pairs } = PairWeight::of(&task);
-            let mut own_share = 1.0;
-            if self.sums.settings.intercept && task.rows() > 2 {
-                // With n rows, centring shrinks the terms y^2 x x' by (n - 1) / n and leaves
-                // (n - 1) (n - 2) pairs. With weights, 1 / n is the sum of their squared shares.
-                let kept = pairs / single / single;
-                (own_share, pairs) = (kept.recip().sqrt(), pairs * (2.0 * kept - 1.0));
-            } else if self.sums.settings.intercept {
-                pairs = 0.0;
-            }
+            let (mut own_share, pairs) = if self.sums.settings.intercept {
+                centered_pairs(&task)
+            } else {
+                (1.0, PairWeight::of(&task).pairs)
+            };
             if pairs > 0.0 {
                 self.sums.count += pairs;
             } else {

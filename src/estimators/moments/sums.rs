@@ -202,11 +202,12 @@ impl Rows<'_> {
         factor: impl Fn(usize, f64, f64) -> f64,
     ) {
         let (all, starts) = (self.tasks.pooled(), self.tasks.starts());
+        let (entries, d) = (all.x().to_slice().expect("tasks are row-major"), self.origin.len());
         let mut task = starts.partition_point(|&start| start <= range.start) - 1;
         vectorized(
             #[inline(always)]
             || {
-                for (i, out) in range.zip(out.chunks_exact_mut(self.origin.len())) {
+                for (i, out) in range.zip(out.chunks_exact_mut(d)) {
                     task += usize::from(i == starts[task + 1]);
                     let (x_center, y_center) =
                         self.centers.as_ref().map_or((&self.origin[..], 0.0), |centers| {
@@ -214,8 +215,11 @@ impl Rows<'_> {
                         });
                     let factor =
                         factor(task, (all.y()[i] - y_center) * self.y_factor, all.weight(i));
-                    for (((out, x), center), unit) in
-                        out.iter_mut().zip(all.row(i)).zip(x_center).zip(flat(&self.x_factors))
+                    for (((out, x), center), unit) in out
+                        .iter_mut()
+                        .zip(&entries[i * d..][..d])
+                        .zip(x_center)
+                        .zip(flat(&self.x_factors))
                     {
                         *out = (x - center) * unit * factor;
                     }
@@ -226,7 +230,8 @@ impl Rows<'_> {
 
     /// The sum of factor^2 x x'.
     pub(super) fn gram(&self, factor: impl Fn(usize, f64, f64) -> f64 + Sync) -> Array2<f64> {
-        linalg::blocked_gram(self.tasks.rows(), self.origin.len(), |range, out| {
+        let source = self.tasks.pooled().x().to_slice().expect("tasks are row-major");
+        linalg::blocked_gram(source, self.origin.len(), |range, out| {
             self.write(range, out, &factor)
         })
     }

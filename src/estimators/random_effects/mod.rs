@@ -142,8 +142,8 @@ impl RandomEffects {
         Self { guard, ..self }
     }
 
-    /// How many more starts to try against local optima. By default small problems get a few,
-    /// and large ones, where local optima are rare, get none.
+    /// How many more starts to try against local optima. By default small problems get up to 24,
+    /// until they stop gaining, and large ones, where local optima are rare, get none.
     #[must_use]
     pub fn restarts(self, restarts: usize) -> Self {
         Self { restarts: Some(restarts), ..self }

@@ -16,6 +16,11 @@ use crate::linalg;
 /// Up to this many entries, an evaluation takes well under a millisecond.
 pub(super) const SMALL_PROBLEM: usize = 150_000;
 
+/// By default, restarts end after this many, or once this many in a row have gained nothing. A
+/// restart that finds the best optimum again counts as three.
+const MOST_RESTARTS: usize = 24;
+const PATIENCE: usize = 6;
+
 /// The tolerance, in log-likelihood, for fits that are only compared with each other.
 pub(super) fn rough_tolerance(sample: &Sample<'_>) -> f64 {
     0.01 + 2e-6 * sample.rows as f64
@@ -87,8 +92,12 @@ pub(super) fn best_fit(
     settings: &RandomEffects,
     control: &mut Control<'_>,
 ) -> Result<Optimum> {
-    let restarts = settings.restarts.unwrap_or(if sample.entries <= SMALL_PROBLEM { 3 } else { 0 });
-    let restarts = if shape.rank == 0 { 0 } else { restarts };
+    let restarts = match settings.restarts {
+        _ if shape.rank == 0 => 0,
+        Some(restarts) => restarts,
+        None if sample.entries > SMALL_PROBLEM => 0,
+        None => (2 * SMALL_PROBLEM / sample.entries).min(MOST_RESTARTS),
+    };
     let climb = |start: Parameters, tolerance: f64, control: &mut Control<'_>| {
         solver::climb(sample, shape.spread, start, tolerance, settings.max_iterations, control)
     };
@@ -114,17 +123,20 @@ pub(super) fn best_fit(
         return climb(first, fine_tolerance, control);
     }
     let mut best = climb(first, rough_tolerance(sample), control)?;
-    let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
-    for restart in 0..restarts {
-        if control.is_cancelled() {
+    let (mut rng, mut idle) = (Xoshiro256PlusPlus::seed_from_u64(0), 0);
+    for _ in 0..restarts {
+        if control.is_cancelled() || (settings.restarts.is_none() && idle >= PATIENCE) {
             break;
         }
-        let start = match restart {
-            0 if warm.is_some() => reshape(sample, &pooled, shape)?,
-            _ => swapped(sample, &best.parameters, shape, restart, &mut rng)?,
-        };
+        let start = scrambled(sample, &best.parameters, shape, &mut rng)?;
         let other = climb(start, rough_tolerance(sample), control)?;
-        if other.value < best.value {
+        let gain = best.value - other.value;
+        idle = match gain {
+            _ if gain.abs() <= 10.0 * rough_tolerance(sample) => idle + 3,
+            _ if gain > 0.0 => 0,
+            _ => idle + 1,
+        };
+        if gain > 0.0 {
             best = other;
         }
     }
@@ -132,36 +144,17 @@ pub(super) fn best_fit(
     Ok(Optimum { iterations: best.iterations + polished.iterations, ..polished })
 }
 
-/// Local optima differ in which directions they spend the rank on. So a restart gives up the
-/// weakest for one that the fit wants next, and after a few of those it starts at random.
-fn swapped(
+/// Local optima differ in which directions they spend the rank on, so a restart draws new ones.
+fn scrambled(
     sample: &Sample<'_>,
     best: &Parameters,
     shape: Shape,
-    restart: usize,
     rng: &mut Xoshiro256PlusPlus,
 ) -> Result<Parameters> {
-    const SWAPS: usize = 3;
-    let mut start = reshape(sample, best, shape)?;
-    let (information, varies) = (Information::at(sample, &start), &sample.design.scaling.varies);
-    if restart < SWAPS {
-        let svd = linalg::svd(
-            linalg::product(
-                start.factor.view(),
-                linalg::product(information.coefficients(), start.factor.t()).view(),
-            )
-            .view(),
-        )?;
-        start.factor = linalg::product(svd.u.t(), start.factor.view());
-        start
-            .factor
-            .row_mut(shape.rank - 1)
-            .assign(&information.new_directions(varies, restart + 1)?.row(restart));
-    } else {
-        let basis = information.whitener(varies)?;
-        let draw: Array2<f64> = gaussian((shape.rank, basis.ncols()), rng)
-            * (information.tasks / basis.ncols().max(1) as f64).sqrt();
-        start.factor = linalg::product(draw.view(), basis.t());
-    }
-    Ok(start)
+    let start = reshape(sample, best, shape)?;
+    let information = Information::at(sample, &start);
+    let basis = information.whitener(&sample.design.scaling.varies)?;
+    let draw: Array2<f64> = gaussian((shape.rank, basis.ncols()), rng)
+        * (information.tasks / basis.ncols().max(1) as f64).sqrt();
+    Ok(Parameters { factor: linalg::product(draw.view(), basis.t()), ..start })
 }

@@ -77,7 +77,8 @@ impl<P: Partition, S: RowSampler> ExactHrdBuilder<P, S> {
 
     /// Lets only the rows that a coreset keeps refine the partition, which keeps it far smaller.
     /// An [oversampling](crate::online::CoresetBuilder::oversampling) of 2 is enough. By default
-    /// every row refines.
+    /// every row refines. At rank 1 the reported bound then grows linearly, unless the tree has
+    /// the shrinking cap.
     pub fn coreset(self, coreset: Coreset) -> ExactHrdBuilder<P, Option<Coreset>> {
         self.sampler(Some(coreset))
     }

@@ -143,7 +143,7 @@ impl LowRank {
             return Ok(None);
         }
         let along = product(block, self.spectrum.axes(self.spectrum.directions()).t());
-        let outside = 1.0 - kernels::square(flat(&along)) / kernels::square(flat(&block));
+        let outside = 1.0 - kernels::square(flat(&along)) / energy;
         if outside > SURPRISE * (1.0 - self.spectrum.energies.iter().sum::<f64>() / past_energy) {
             return Ok(None);
         }

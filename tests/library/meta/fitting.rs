@@ -158,6 +158,17 @@ fn cross_validation_tells_whether_transfer_helps() {
 }
 
 #[test]
+fn a_baseline_that_fails_wildly_on_a_few_tasks_is_still_beaten() {
+    // With as many shots as unknowns, least squares has errors without a mean.
+    for seed in 0..10 {
+        let rng = &mut rng(seed);
+        let tasks = draw(&population(7, 1, rng).noise_sd(0.3), 50, 20, rng).tasks;
+        let validation = CrossValidation::new().run(&Landscape::new(1), &tasks).unwrap();
+        assert!(validation.alone.is_beaten(), "{validation:?}");
+    }
+}
+
+#[test]
 fn a_held_out_task_shows_evenly_spaced_rows() {
     // Rows 0 and 2 of five are shown, and fix the slope at 1.
     let tasks = Tasks::from_rows([[1.0]; 5], [1.0, 4.0, 1.0, 5.0, 1.0], [0; 5]).unwrap();

@@ -221,6 +221,23 @@ fn the_moment_matrices_have_the_means_of_lemma_2_and_of_pairs() {
 }
 
 #[test]
+fn centred_cross_moments_are_unbiased_under_unequal_weights() {
+    let rng = &mut rng(7);
+    let beta = ndarray::array![[1.0, 0.5]];
+    for weights in [&[5.0, 1.0, 1.0, 1.0, 1.0][..], &[4.0, 1.0, 1.0]] {
+        let (size, weights) = (weights.len(), weights.repeat(40));
+        assert_unbiased(&beta.t().dot(&beta), || {
+            let x = normal((weights.len(), 2), rng);
+            let rows = Batch::new(&x).unwrap().with_weights(&weights).unwrap();
+            let ids = (0..weights.len()).map(|i| i / size);
+            let tasks = Tasks::from_rows(rows, x.dot(&beta.row(0)) + 3.0, ids).unwrap();
+            let mut sums = CrossMoments::new(1).intercept(true).accumulator(2).unwrap();
+            sums.update_tasks(&tasks).and_then(|()| sums.matrix()).unwrap()
+        });
+    }
+}
+
+#[test]
 fn sin_theta_falls_as_the_root_of_the_rows_and_grows_as_diversity_falls() {
     let rng = &mut rng(2);
     for estimator in [MethodOfMoments::new(2).boxed(), Landscape::new(2).boxed()] {
