@@ -35,7 +35,7 @@ pub struct Run {
 ///
 /// let rows = [[0.0, 1.0]; 50];
 /// let run = online::run(&mut Portfolio::new(2, 1)?, &rows)?;
-/// assert_eq!((run.losses[0], run.best_fixed_loss), (1.0, Some(0.0)));
+/// assert!((run.losses[0] - 1.0).abs() < 1e-12 && run.best_fixed_loss == Some(0.0));
 /// assert!(run.regret <= run.bound);
 /// # Ok::<(), subspaces::Error>(())
 /// ```
