@@ -167,7 +167,7 @@ fn rates() -> Result<()> {
     let (a, b) = (x.slice(s![.., ..50]).to_owned(), x.slice(s![.., 50..]).to_owned());
     let time =
         seconds(1, || Subspace::from_columns(&a)?.principal_angles(&Subspace::from_columns(&b)?))?;
-    line("principal angles, 10000 x 50", "14 d k² flops", flops, 14.0 * 25e6, time);
+    line("principal angles, 10000 x 50", "8 d k² flops", flops, 8.0 * 25e6, time);
     Ok(())
 }
 

@@ -141,6 +141,13 @@ fn load<S: Simd>(pack: &Pack, part: usize) -> S::f64s {
     S::as_simd_f64s(&pack.0).0[part]
 }
 
+/// Each tile's first row, with each part. The parts share cache lines, so they follow each other.
+#[inline(always)]
+fn tiles<S: Simd>(count: usize) -> impl Iterator<Item = (usize, usize)> {
+    let parts = LANES / S::F64_LANES;
+    (0..count.div_ceil(TILE) * parts).map(move |i| (i / parts * TILE, i % parts))
+}
+
 #[inline(always)]
 fn store<S: Simd>(pack: &mut Pack, part: usize, value: S::f64s) {
     S::as_mut_simd_f64s(&mut pack.0).0[part] = value;
@@ -153,9 +160,8 @@ fn dot_tiles<S: Simd, const N: usize>(
     left: &[Pack],
     right: Rows<'_>,
     count: usize,
-    part: usize,
 ) {
-    for first in (0..count).step_by(TILE) {
+    for (first, part) in tiles::<S>(count) {
         let (skip, rows) = right.tile(first, count);
         let (length, mut own) = (right.width - skip, [&left[..0]; N]);
         for a in 0..N {
@@ -188,9 +194,8 @@ fn add_tiles<S: Simd, const N: usize>(
     weights: &[Pack],
     right: Rows<'_>,
     count: usize,
-    part: usize,
 ) {
-    for first in (0..count).step_by(TILE) {
+    for (first, part) in tiles::<S>(count) {
         let (skip, rows) = right.tile(first, count);
         let length = right.width - skip;
         let mut factors = [[simd.splat_f64s(0.0); TILE]; N];
@@ -239,15 +244,13 @@ impl<const DOTS: bool> WithSimd for Product<'_, DOTS> {
         while done < total {
             let size = if total - done == 4 { 2 } else { (total - done).min(3) };
             let (out, left) = (&mut out[done * out_width..], &left[done * left_width..]);
-            for part in 0..LANES / S::F64_LANES {
-                match (DOTS, size) {
-                    (true, 3) => dot_tiles::<S, 3>(simd, out, left, right, count, part),
-                    (true, 2) => dot_tiles::<S, 2>(simd, out, left, right, count, part),
-                    (true, _) => dot_tiles::<S, 1>(simd, out, left, right, count, part),
-                    (false, 3) => add_tiles::<S, 3>(simd, out, left, right, count, part),
-                    (false, 2) => add_tiles::<S, 2>(simd, out, left, right, count, part),
-                    (false, _) => add_tiles::<S, 1>(simd, out, left, right, count, part),
-                }
+            match (DOTS, size) {
+                (true, 3) => dot_tiles::<S, 3>(simd, out, left, right, count),
+                (true, 2) => dot_tiles::<S, 2>(simd, out, left, right, count),
+                (true, _) => dot_tiles::<S, 1>(simd, out, left, right, count),
+                (false, 3) => add_tiles::<S, 3>(simd, out, left, right, count),
+                (false, 2) => add_tiles::<S, 2>(simd, out, left, right, count),
+                (false, _) => add_tiles::<S, 1>(simd, out, left, right, count),
             }
             done += size;
         }

@@ -24,6 +24,14 @@ fn the_papers_pipeline_runs_on_real_tasks() {
 
 #[test]
 #[ignore = "needs SUBSPACES_DATA"]
+fn the_landscape_stays_sane_where_its_objective_has_no_minimum() {
+    // Scores lie between 1 and 70, and many schools lack some kinds of pupil.
+    let table = run("transfer", "school.csv", "--rank 2 --method landscape");
+    assert!(table.get("landscape", "rmse") < 70.0, "{table:?}");
+}
+
+#[test]
+#[ignore = "needs SUBSPACES_DATA"]
 fn reduced_rank_reaches_glmmtmbs_likelihood() {
     for (file, least) in
         [("lenk.csv", -6410.324), ("school.csv", -45669.109), ("parkinsons.csv", -8880.0)]

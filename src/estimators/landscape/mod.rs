@@ -28,8 +28,9 @@ pub use start::Start;
 /// matrix is formed unless [whitening](Self::whiten) is on. With row weights, each square is
 /// weighted and n is their sum.
 ///
-/// Each task has r free parameters, so tasks need well over r rows. With fewer, prefer
-/// [`RandomEffects`](super::RandomEffects).
+/// Each task has r free parameters, so tasks need well over r rows. With fewer, or where
+/// features are constant within many tasks, f may have no minimum and the fit transfers badly;
+/// prefer [`RandomEffects`](super::RandomEffects) then.
 ///
 /// ```
 /// use subspaces::{estimators::Landscape, prelude::*};
@@ -107,9 +108,7 @@ impl Landscape {
         ensure::rank(self.rank, 1, tasks.dimension().min(tasks.len()))?;
         Ok(LandscapeObjective::new(tasks, self.rank, self.intercept))
     }
-}
 
-impl Landscape {
     /// Balanced factors of the normalised objective, and their report.
     fn search(
         &self,
@@ -118,12 +117,13 @@ impl Landscape {
         control: &mut Control<'_>,
     ) -> Result<(Factors, FitReport)> {
         if self.start == Start::Moments && self.optimizer.is_lbfgs() && objective.determines_u() {
-            return profile::minimize(
-                objective,
-                &start::moment_directions(objective)?,
-                &self.optimizer,
-                control,
-            );
+            let directions = start::moment_directions(objective)?;
+            let found = profile::minimize(objective, &directions, &self.optimizer, control)?;
+            // Where a task lacks some feature, f may have no minimum: that task's slopes grow
+            // without end. The search over V alone races there, and the one over both factors does not.
+            if !profile::has_run_away(objective, &found.0) || control.is_cancelled() {
+                return Ok(found);
+            }
         }
         let start = objective.pack(&self.start.factors(objective, units)?)?;
         let minimum = self.optimizer.minimize_with(objective, &start, control)?;

@@ -77,7 +77,7 @@ pub struct LandscapeObjective<'a> {
     pub(super) rank: usize,
     /// What multiplies every feature, which saves scaling a copy of them.
     pub(super) x_factor: f64,
-    rows: usize,
+    pub(super) rows: usize,
     x_extents: Vec<f64>,
 }
 

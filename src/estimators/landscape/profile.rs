@@ -138,3 +138,21 @@ pub(super) fn minimize(
     let Pass { u, vt, .. } = profile.best.into_inner();
     Ok((Factors::checked(u, vt.reversed_axes())?.balanced()?, report))
 }
+
+/// Whether the tasks' slopes, applied to each other's rows, predict far beyond the targets, which
+/// are of unit size.
+pub(super) fn has_run_away(objective: &LandscapeObjective<'_>, factors: &Factors) -> bool {
+    const MOST_SQUARE: f64 = 10.0;
+    const ENOUGH_TASKS: usize = 100;
+    let (t, r) = factors.u.dim();
+    let vt = factors.v.t().as_standard_layout().into_owned() * objective.x_factor;
+    let some = objective.blocks.iter().step_by(t.div_ceil(ENOUGH_TASKS));
+    // These tasks hold about a t-th of this many rows, and U'U sums over t tasks.
+    let (mut gram, count) = (Array2::zeros((r, r)), (some.len() * objective.rows) as f64);
+    for block in some {
+        let mut columns = Array2::zeros((r, block.y.len()));
+        kernels::cross_dots(flat_mut(&mut columns), &block.x, flat(&vt), objective.features);
+        linalg::add_product(gram.view_mut(), 1.0, columns.view(), columns.t());
+    }
+    (gram * linalg::gram(factors.u())).sum() > MOST_SQUARE * count
+}

@@ -92,7 +92,7 @@ impl Default for RandomEffects {
             shared_only: Vec::new(),
             guard: true,
             restarts: None,
-            max_iterations: 2000,
+            max_iterations: 1000,
             budget: Budget::default(),
         }
     }
@@ -149,7 +149,7 @@ impl RandomEffects {
         Self { restarts: Some(restarts), ..self }
     }
 
-    /// The most L-BFGS iterations from each start. Default 2000.
+    /// The most L-BFGS iterations from each start. Default 1000.
     #[must_use]
     pub fn max_iterations(self, max_iterations: usize) -> Self {
         Self { max_iterations, ..self }

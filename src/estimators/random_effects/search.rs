@@ -20,6 +20,11 @@ pub(super) const SMALL_PROBLEM: usize = 150_000;
 /// restart that finds the best optimum again counts as three.
 const MOST_RESTARTS: usize = 24;
 const PATIENCE: usize = 6;
+/// With less noise than this the rows are fitted almost exactly, and optima are beyond counting.
+const CRAWLING_NOISE: f64 = 1e-4;
+
+/// A rough fit that needs more than this is crawling toward a noise of 0, which predicts no better.
+const ROUGH_ITERATIONS: usize = 150;
 
 /// The tolerance, in log-likelihood, for fits that are only compared with each other.
 pub(super) fn rough_tolerance(sample: &Sample<'_>) -> f64 {
@@ -74,14 +79,18 @@ pub(super) fn rough_fit(
         Some(from) => reshape(sample, from, shape)?,
         None => reshape(sample, &solver::pooled(sample)?, shape)?,
     };
-    solver::climb(
-        sample,
-        shape.spread,
-        start,
-        rough_tolerance(sample),
-        settings.max_iterations,
-        control,
-    )
+    rough_climb(sample, shape, start, settings, control)
+}
+
+fn rough_climb(
+    sample: &Sample<'_>,
+    shape: Shape,
+    start: Parameters,
+    settings: &RandomEffects,
+    control: &mut Control<'_>,
+) -> Result<Optimum> {
+    let iterations = settings.max_iterations.min(ROUGH_ITERATIONS);
+    solver::climb(sample, shape.spread, start, rough_tolerance(sample), iterations, control)
 }
 
 /// The best optimum found from `warm` or the moments, and from any restarts.
@@ -98,14 +107,14 @@ pub(super) fn best_fit(
         None if sample.entries > SMALL_PROBLEM => 0,
         None => (2 * SMALL_PROBLEM / sample.entries).min(MOST_RESTARTS),
     };
-    let climb = |start: Parameters, tolerance: f64, control: &mut Control<'_>| {
+    let climb = |start: Parameters, control: &mut Control<'_>| {
+        let tolerance = 1e-10 * sample.rows as f64;
         solver::climb(sample, shape.spread, start, tolerance, settings.max_iterations, control)
     };
-    let fine_tolerance = 1e-10 * sample.rows as f64;
     if let (Some(warm), 0, false) =
         (warm, restarts, warm.is_some_and(|warm| warm.noise <= NOISE_FLOOR))
     {
-        return climb(reshape(sample, warm, shape)?, fine_tolerance, control);
+        return climb(reshape(sample, warm, shape)?, control);
     }
     let pooled = solver::pooled(sample)?;
     if pooled.noise <= NOISE_FLOOR {
@@ -120,16 +129,17 @@ pub(super) fn best_fit(
     }
     let first = reshape(sample, warm.unwrap_or(&pooled), shape)?;
     if restarts == 0 {
-        return climb(first, fine_tolerance, control);
+        return climb(first, control);
     }
-    let mut best = climb(first, rough_tolerance(sample), control)?;
+    let mut best = rough_climb(sample, shape, first, settings, control)?;
     let (mut rng, mut idle) = (Xoshiro256PlusPlus::seed_from_u64(0), 0);
     for _ in 0..restarts {
-        if control.is_cancelled() || (settings.restarts.is_none() && idle >= PATIENCE) {
+        let hopeless = idle >= PATIENCE || best.parameters.noise < CRAWLING_NOISE;
+        if control.is_cancelled() || (settings.restarts.is_none() && hopeless) {
             break;
         }
         let start = scrambled(sample, &best.parameters, shape, &mut rng)?;
-        let other = climb(start, rough_tolerance(sample), control)?;
+        let other = rough_climb(sample, shape, start, settings, control)?;
         let gain = best.value - other.value;
         idle = match gain {
             _ if gain.abs() <= 10.0 * rough_tolerance(sample) => idle + 3,
@@ -140,7 +150,7 @@ pub(super) fn best_fit(
             best = other;
         }
     }
-    let polished = climb(best.parameters, fine_tolerance, control)?;
+    let polished = climb(best.parameters, control)?;
     Ok(Optimum { iterations: best.iterations + polished.iterations, ..polished })
 }
 

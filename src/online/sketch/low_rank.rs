@@ -96,7 +96,7 @@ impl LowRank {
         }
         /// A block stays below 32 MiB however wide the rows, if that leaves it two a direction.
         const BLOCK_ENTRIES: usize = 1 << 22;
-        let size = (LARGE_BLOCK * l).max(256).min(BLOCK_ENTRIES / d).max(2 * l);
+        let size = (LARGE_BLOCK * l).max(512).min(BLOCK_ENTRIES / d).max(2 * l);
         // A decomposition could fail, so the work is done on a copy.
         let (mut next, mut block) = (self.clone(), vec![0.0; size.min(rows.len()) * d]);
         parallel::blocks(0..rows.len(), size)
