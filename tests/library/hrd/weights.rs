@@ -27,7 +27,8 @@ proptest! {
         let rate_at = |round: usize| if anytime { scale / (round as f64).sqrt() } else { scale };
         let mut tree = MassTree::new(&[1.0, 3.0], rate).unwrap();
         // For each path, the expert that it was in each round; and each round's play and losses.
-        let (mut paths, mut rounds): (Vec<Vec<usize>>, Vec<(Vec<f64>, Vec<f64>)>) = (vec![vec![]; 2], vec![]);
+        let mut paths: Vec<Vec<usize>> = vec![vec![]; 2];
+        let mut rounds: Vec<(Vec<f64>, Vec<f64>)> = vec![];
         for round in 1..=40 {
             let play = tree.probabilities().to_vec();
             let losses: Vec<f64> = play.iter().map(|&p| if p * play.len() as f64 > 1.0 { 1.0 } else { rng.random::<f64>().powi(2) }).collect();
