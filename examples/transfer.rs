@@ -109,7 +109,7 @@ impl Method {
                 let (rank, log_likelihood) = (fit.rank(), fit.log_likelihood());
                 if fit.noise_at_floor() {
                     eprintln!(
-                        "{name}: the noise variance is on its floor, so the training rows are fitted exactly"
+                        "{name}: the likeliest noise is 0: the data is exact, or the tasks are too short for rank {rank}"
                     );
                 }
                 (Box::new(fit), Some(rank), Some(log_likelihood))

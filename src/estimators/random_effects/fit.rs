@@ -54,16 +54,16 @@ impl RandomEffectsFit {
         self.prior.covariance()
     }
 
-    /// The maximum likelihood estimate of the noise variance.
+    /// The noise variance: by maximum likelihood, unless that is [on its floor](Self::noise_at_floor).
     pub fn noise_variance(&self) -> f64 {
         self.prior.noise_variance()
     }
 
-    /// Whether that estimate is on its floor, 1e-10 of the target's variance. Short tasks or exact
-    /// data put it there. Intervals then rest on the guard, which takes the noise from held-out
-    /// tasks and the new task's own rows.
+    /// Whether maximum likelihood drives the noise variance to its floor, 1e-10 of the target's
+    /// variance. Exact data does, and so do tasks too short for the rank. For those, the fit holds
+    /// the noise where held-out tasks are likeliest, unless the settings hold out no task.
     pub fn noise_at_floor(&self) -> bool {
-        self.prior.0.parameters.noise <= 1.001 * NOISE_FLOOR
+        self.shape.noise.is_some() || self.prior.0.parameters.noise <= 1.001 * NOISE_FLOOR
     }
 
     /// The rank that was set or chosen.

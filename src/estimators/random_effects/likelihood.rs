@@ -19,10 +19,12 @@ use crate::linalg::{self, parallel};
 /// maximum, and below this C is too ill-conditioned to factorise.
 pub(super) const NOISE_FLOOR: f64 = 1e-10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Shape {
     pub rank: usize,
     pub spread: Spread,
+    /// The noise variance, if it is held and not fitted.
+    pub noise: Option<f64>,
 }
 
 #[derive(Clone, Debug)]

@@ -64,6 +64,7 @@ pub(super) fn reshape(sample: &Sample<'_>, from: &Parameters, shape: Shape) -> R
                 + (&scaling.varies - &slopes) * &spread
         }
     };
+    start.noise = shape.noise.unwrap_or(start.noise);
     Ok(start)
 }
 
@@ -90,7 +91,7 @@ fn rough_climb(
     control: &mut Control<'_>,
 ) -> Result<Optimum> {
     let iterations = settings.max_iterations.min(ROUGH_ITERATIONS);
-    solver::climb(sample, shape.spread, start, rough_tolerance(sample), iterations, control)
+    solver::climb(sample, shape, start, rough_tolerance(sample), iterations, control)
 }
 
 /// The best optimum found from `warm` or the moments, and from any restarts.
@@ -109,7 +110,7 @@ pub(super) fn best_fit(
     };
     let climb = |start: Parameters, control: &mut Control<'_>| {
         let tolerance = 1e-10 * sample.rows as f64;
-        solver::climb(sample, shape.spread, start, tolerance, settings.max_iterations, control)
+        solver::climb(sample, shape, start, tolerance, settings.max_iterations, control)
     };
     if let (Some(warm), 0, false) =
         (warm, restarts, warm.is_some_and(|warm| warm.noise <= NOISE_FLOOR))

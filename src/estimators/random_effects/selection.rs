@@ -4,7 +4,7 @@ use super::curvature::Information;
 use super::design::Design;
 use super::likelihood::{Parameters, Sample, Shape};
 use super::search::{self, SMALL_PROBLEM};
-use super::{RandomEffects, Spread};
+use super::{RandomEffects, Spread, solver};
 use crate::control::{Control, Progress};
 use crate::error::Result;
 
@@ -69,6 +69,7 @@ impl<'a> Selection<'a> {
         let shape = Shape {
             rank: settings.rank.unwrap_or(0),
             spread: settings.spread.unwrap_or(Spread::Isotropic),
+            noise: None,
         };
         let mut selection = Self { shape, settings, folds: Vec::new(), trials: Vec::new() };
         let (tasks, open) =
@@ -86,12 +87,15 @@ impl<'a> Selection<'a> {
 
         // An isotropic spread is cheap, so it finds the rank from which the others set out.
         let first = selection.try_shape(shape, None, control)?;
-        let best = selection.walk(first, 1, control)?;
+        let best = match settings.rank {
+            Some(_) => selection.hold_noise(first, control)?,
+            None => selection.walk(first, 1, control)?,
+        };
         if settings.spread.is_none() && !control.is_cancelled() {
-            let rank = selection.trials[best].shape.rank;
+            let shape = selection.trials[best].shape;
             if selection.diagonal_is_worth_trying(best) {
                 let diagonal = selection.try_shape(
-                    Shape { rank, spread: Spread::Diagonal },
+                    Shape { spread: Spread::Diagonal, ..shape },
                     Some(best),
                     control,
                 )?;
@@ -99,7 +103,7 @@ impl<'a> Selection<'a> {
                     selection.walk(diagonal, 1, control)?;
                 }
             }
-            selection.try_shape(Shape { rank, spread: Spread::None }, Some(best), control)?;
+            selection.try_shape(Shape { spread: Spread::None, ..shape }, Some(best), control)?;
         }
         selection.shape = selection.chosen().map_or(shape, |trial| trial.shape);
         Ok(selection)
@@ -145,6 +149,34 @@ impl<'a> Selection<'a> {
             };
         }
         Ok(best)
+    }
+
+    /// Tasks too short for a given rank are fitted exactly, with no noise and an inflated L. The
+    /// noise is then held where the held-out tasks are likeliest. Returns the one trial that is kept.
+    fn hold_noise(&mut self, free: usize, control: &mut Control<'_>) -> Result<usize> {
+        /// Shares of the variance that one regression for all tasks leaves.
+        const LADDER: [f64; 10] = [0.8, 0.6, 0.4, 0.2, 0.1, 0.03, 1e-2, 3e-3, 1e-3, 1e-4];
+        const COLLAPSED: f64 = 0.02;
+        let fitted =
+            self.trials[free].fits.iter().fold(f64::INFINITY, |least, fit| least.min(fit.noise));
+        if fitted > COLLAPSED {
+            return Ok(free);
+        }
+        let (pooled, mut last) = (solver::pooled(&self.folds[0].training)?.noise, None);
+        for noise in LADDER.map(|share| share * pooled) {
+            if fitted > COLLAPSED * pooled || noise < 10.0 * fitted || control.is_cancelled() {
+                break;
+            }
+            let shape = Shape { noise: Some(noise), ..self.trials[free].shape };
+            let trial = self.try_shape(shape, last, control)?;
+            if last.is_some_and(|last| self.trials[last].loss <= self.trials[trial].loss) {
+                break;
+            }
+            last = Some(trial);
+        }
+        let held = last.filter(|&held| self.trials[held].loss + MARGIN < self.trials[free].loss);
+        self.trials = vec![self.trials.swap_remove(held.unwrap_or(free))];
+        Ok(0)
     }
 
     /// A diagonal spread costs m times as much to fit, so a large problem needs a sign of it.

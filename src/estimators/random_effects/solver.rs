@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
 use super::Spread;
 use super::curvature::Information;
-use super::likelihood::{NOISE_FLOOR, Parameters, Sample};
+use super::likelihood::{NOISE_FLOOR, Parameters, Sample, Shape};
 use crate::control::{Control, Termination};
 use crate::error::{Error, Result};
 use crate::estimators::{Objective, Optimizer};
@@ -44,7 +44,8 @@ struct Chart<'a> {
 }
 
 impl<'a> Chart<'a> {
-    fn new(sample: &'a Sample<'a>, spread: Spread, origin: &'a Parameters) -> Result<Self> {
+    fn new(sample: &'a Sample<'a>, shape: Shape, origin: &'a Parameters) -> Result<Self> {
+        let spread = shape.spread;
         let (scaling, information) =
             (&sample.design.scaling, Information::roughly_at(sample, origin));
         let gram = information.coefficients();
@@ -91,7 +92,10 @@ impl<'a> Chart<'a> {
         } else {
             information.whitener(&sample.design.has_mean)?
         };
-        let noise_step = ((rows - explained).powi(2) / rows / 2.0).clamp(0.25, rows).sqrt().recip();
+        let noise_step = match shape.noise {
+            Some(_) => 0.0,
+            None => ((rows - explained).powi(2) / rows / 2.0).clamp(0.25, rows).sqrt().recip(),
+        };
         Ok(Self {
             sample,
             spread,
@@ -165,7 +169,7 @@ impl Objective for Chart<'_> {
 /// Climbs until three steps gain less than `tolerance` in log-likelihood.
 pub(super) fn climb(
     sample: &Sample<'_>,
-    spread: Spread,
+    shape: Shape,
     start: Parameters,
     tolerance: f64,
     max_iterations: usize,
@@ -180,7 +184,7 @@ pub(super) fn climb(
     // The first chart is drawn far from the optimum, and later ones last longer.
     let mut leg = 12;
     loop {
-        let chart = Chart::new(sample, spread, &here.parameters)?;
+        let chart = Chart::new(sample, shape, &here.parameters)?;
         let optimizer = Optimizer::lbfgs()
             .tolerance(0.0)
             .absolute_tolerance(tolerance)
@@ -201,9 +205,9 @@ pub(super) fn climb(
         leg = (2 * leg).min(200);
     }
     // The noise nears its floor ever more slowly, so the last step is taken by hand.
-    if here.parameters.noise < 1e-2 {
+    if shape.noise.is_none() && here.parameters.noise < 1e-2 {
         let floored = Parameters { noise: NOISE_FLOOR, ..here.parameters.clone() };
-        let value = sample.gradient(&floored, spread).value;
+        let value = sample.gradient(&floored, shape.spread).value;
         if value <= here.value {
             (here.parameters, here.value) = (floored, value);
         }

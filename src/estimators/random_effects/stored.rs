@@ -44,6 +44,7 @@ stored_forms! {
         prior: Prior,
         rank: usize,
         spread: SpreadV1,
+        noise_is_held: bool,
         report: ReportV1,
         candidates: Vec<CandidateV1>,
         ids: Vec<TaskIdV1>,
@@ -188,6 +189,7 @@ impl Stored for RandomEffectsFit {
             prior: self.prior.clone(),
             rank: self.shape.rank,
             spread: SpreadV1::of(self.shape.spread),
+            noise_is_held: self.shape.noise.is_some(),
             report: self.report.into(),
             candidates: self.candidates.iter().map(candidate).collect(),
             ids: store_ids(&self.index),
@@ -204,7 +206,11 @@ impl Stored for RandomEffectsFit {
             relative_log_likelihood: stored.relative_log_likelihood.0,
         };
         Ok(Self {
-            shape: Shape { rank: stored.rank, spread: stored.spread.restore() },
+            shape: Shape {
+                rank: stored.rank,
+                spread: stored.spread.restore(),
+                noise: stored.noise_is_held.then_some(stored.prior.0.parameters.noise),
+            },
             report: stored.report.into(),
             candidates: stored.candidates.into_iter().map(candidate).collect(),
             index: restore_ids(stored.ids, stored.blocks.len())?,

@@ -158,10 +158,12 @@ fn the_guard_saves_a_task_that_lies_outside_the_subspace() {
 #[test]
 fn intervals_cover_on_tasks_of_five_rows_even_with_the_noise_on_its_floor() {
     let rng = &mut rng(7);
-    for (dimension, tasks) in [(10, 300), (100, 150)] {
+    for (dimension, tasks) in [(10, 300), (100, 150), (20, 100), (100, 800)] {
         let population = population(dimension, 5, rng);
         let fit =
             RandomEffects::new().rank(5).fit(&draw(&population, tasks, 5, rng).tasks).unwrap();
+        assert!(dimension == 10 || fit.noise_at_floor());
+        assert!((0.5..2.5).contains(&fit.noise_variance()), "the truth is 1: {fit:?}");
         for (rows, shots) in [(5, 3), (40, 30)] {
             let coverage =
                 evaluate(&fit, &draw(&population, 2000 / (rows - shots), rows, rng).tasks, shots)
