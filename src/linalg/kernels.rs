@@ -27,8 +27,25 @@ pub(crate) fn prefetch(values: &[f64], index: usize) {
 /// that are read side by side.
 const READ_AHEAD: usize = 768;
 
-/// Rows that share one pass over the other operand.
-const GROUP: usize = 4;
+/// Runs `$group` on the rows from `$first`, `$N` at a time, which share one pass over the other
+/// operand. A row left alone would wait for its own sum, so it joins the last four.
+macro_rules! in_groups {
+    ($count:expr, |$first:ident, $N:ident| $group:expr) => {
+        in_groups!($count, $first, $N, $group, 1 => 1, 2 => 2, 3 => 3, 5 => 5, _ => 4)
+    };
+    ($count:expr, $first:ident, $N:ident, $group:expr, $($left:pat => $size:literal),+) => {
+        let mut $first = 0;
+        while $first < $count {
+            $first += match $count - $first {$(
+                $left => {
+                    const $N: usize = $size;
+                    $group;
+                    $N
+                }
+            )+};
+        }
+    };
+}
 
 #[inline(always)]
 fn split<S: Simd, const N: usize>(rows: &[f64], width: usize) -> ([&[S::f64s]; N], [&[f64]; N]) {
@@ -40,11 +57,19 @@ fn split<S: Simd, const N: usize>(rows: &[f64], width: usize) -> ([&[S::f64s]; N
 }
 
 #[inline(always)]
-fn dot_group<S: Simd, const N: usize>(simd: S, rows: &[f64], x: &[f64], out: &mut [f64]) {
+fn dot_group<S: Simd, const N: usize, const AHEAD: bool>(
+    simd: S,
+    rows: &[f64],
+    x: &[f64],
+    out: &mut [f64],
+) {
     let (heads, tails) = split::<S, N>(rows, x.len());
     let (head, tail) = S::as_simd_f64s(x);
     let mut sums = [simd.splat_f64s(0.0); N];
     for (j, &x) in head.iter().enumerate() {
+        for line in 0..if AHEAD { (N * S::F64_LANES).div_ceil(8) } else { 0 } {
+            prefetch(rows, READ_AHEAD + N * S::F64_LANES * j + 8 * line);
+        }
         for i in 0..N {
             sums[i] = simd.mul_add_e_f64s(heads[i][j], x, sums[i]);
         }
@@ -90,21 +115,20 @@ fn add_group<S: Simd, const N: usize>(
     }
 }
 
-struct Dots<'a>(&'a mut [f64], &'a [f64], &'a [f64]);
+struct Dots<'a, const AHEAD: bool>(&'a mut [f64], &'a [f64], &'a [f64]);
 
-impl WithSimd for Dots<'_> {
+impl<const AHEAD: bool> WithSimd for Dots<'_, AHEAD> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let Self(out, rows, x) = self;
-        let grouped = out.len() / GROUP * GROUP;
-        for i in (0..grouped).step_by(GROUP) {
-            dot_group::<S, GROUP>(simd, &rows[i * x.len()..], x, &mut out[i..]);
-        }
-        for i in grouped..out.len() {
-            dot_group::<S, 1>(simd, &rows[i * x.len()..], x, &mut out[i..]);
-        }
+        in_groups!(out.len(), |i, N| dot_group::<S, N, AHEAD>(
+            simd,
+            &rows[i * x.len()..],
+            x,
+            &mut out[i..]
+        ));
     }
 }
 
@@ -187,13 +211,14 @@ impl WithSimd for AddRows<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let Self(out, factor, weights, rows) = self;
-        let (width, grouped) = (out.len(), weights.len() / GROUP * GROUP);
-        for i in (0..grouped).step_by(GROUP) {
-            add_group::<S, GROUP>(simd, out, factor, &weights[i..], &rows[i * width..]);
-        }
-        for i in grouped..weights.len() {
-            add_group::<S, 1>(simd, out, factor, &weights[i..], &rows[i * width..]);
-        }
+        let width = out.len();
+        in_groups!(weights.len(), |i, N| add_group::<S, N>(
+            simd,
+            out,
+            factor,
+            &weights[i..],
+            &rows[i * width..]
+        ));
     }
 }
 
@@ -218,7 +243,12 @@ pub(crate) fn add_outer(rows: &mut [f64], factor: f64, weights: &[f64], x: &[f64
 
 /// `out[i]` = row i . x, for the first `out.len()` rows.
 pub(crate) fn dots(out: &mut [f64], rows: &[f64], x: &[f64]) {
-    Arch::new().dispatch(Dots(out, rows, x));
+    Arch::new().dispatch(Dots::<false>(out, rows, x));
+}
+
+/// [`dots`], for one step of a sweep through more rows than the cache holds.
+pub(crate) fn dots_in_sweep(out: &mut [f64], rows: &[f64], x: &[f64]) {
+    Arch::new().dispatch(Dots::<true>(out, rows, x));
 }
 
 /// out += factor * sum of `weights[i]` * row i, over the first `weights.len()` rows.

@@ -68,8 +68,9 @@ fn products_match_the_obvious_loops_in_any_layout() {
 #[test]
 fn kernels_match_the_obvious_loops_at_every_width() {
     for width in 1..40 {
-        let (a, x, weights) = (random(7, width, 3), random(width, 1, 4), random(1, 7, 5));
-        let (mut dots, mut sum) = (Array2::zeros((7, 1)), Array2::ones((1, width)));
+        let n = 1 + width % 11;
+        let (a, x, weights) = (random(n, width, 3), random(width, 1, 4), random(1, n, 5));
+        let (mut dots, mut sum) = (Array2::zeros((n, 1)), Array2::ones((1, width)));
         kernels::dots(kernels::flat_mut(&mut dots), kernels::flat(&a), kernels::flat(&x));
         kernels::add_rows(
             kernels::flat_mut(&mut sum),
@@ -78,7 +79,7 @@ fn kernels_match_the_obvious_loops_at_every_width() {
             kernels::flat(&a),
         );
         assert_abs_diff_eq!(dots, slow_product(&a, &x), epsilon = 1e-13);
-        let (others, mut cross) = (random(width % 12, width, 6), Array2::zeros((width % 12, 7)));
+        let (others, mut cross) = (random(width % 12, width, 6), Array2::zeros((width % 12, n)));
         kernels::cross_dots(
             kernels::flat_mut(&mut cross),
             kernels::flat(&a),

@@ -266,7 +266,7 @@ impl<'a> LandscapeObjective<'a> {
         out.fill(0.0);
         for (x, y) in block.x.chunks(ROWS * self.features).zip(block.y.chunks(ROWS)) {
             let errors = &mut errors[..y.len()];
-            kernels::cross_dots(errors, x, slopes, self.features);
+            kernels::dots_in_sweep(errors, x, slopes);
             for (error, y) in errors.iter_mut().zip(y) {
                 *error = *error * self.x_factor - if with_targets { *y } else { 0.0 };
                 sum += *error * *error;
