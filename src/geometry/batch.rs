@@ -195,6 +195,16 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// The memory of the rows from `first` on, if they are dense `f64` rows; or else nothing.
+    pub(crate) fn memory_from(&self, first: usize) -> &'a [f64] {
+        match self.table {
+            Table::Matrix(Floats::F64(view)) => {
+                view.to_slice().map_or(&[], |all| &all[first * view.ncols()..])
+            }
+            _ => &[],
+        }
+    }
+
     pub(crate) fn is_weighted(&self) -> bool {
         (0..self.len()).any(|i| self.weight(i) != 1.0)
     }

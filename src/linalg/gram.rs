@@ -26,7 +26,7 @@ pub(crate) struct GramBuffer<'a> {
     waiting: usize,
     strips: Vec<f64>,
     /// What the caller will read next. It is fetched from memory during a product.
-    upcoming: &'a [f64],
+    pub upcoming: &'a [f64],
 }
 
 struct Lanes;

@@ -256,10 +256,30 @@ pub(crate) fn add_rows(out: &mut [f64], factor: f64, weights: &[f64], rows: &[f6
     Arch::new().dispatch(AddRows(out, factor, weights, rows));
 }
 
+struct Dot<'a>(&'a [f64], &'a [f64]);
+
+impl WithSimd for Dot<'_> {
+    type Output = f64;
+
+    /// Four sums, since each addition must wait for the one before.
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> f64 {
+        let (Self(a, b), mut sums, mut rest) = (self, [simd.splat_f64s(0.0); 4], [0.0]);
+        let fours = |values| S::as_simd_f64s(values).0.as_chunks::<4>().0;
+        for (a, b) in fours(a).iter().zip(fours(b)) {
+            for i in 0..4 {
+                sums[i] = simd.mul_add_e_f64s(a[i], b[i], sums[i]);
+            }
+        }
+        let done = fours(b).len() * 4 * S::F64_LANES;
+        dot_group::<S, 1, false>(simd, &a[done..], &b[done..], &mut rest);
+        let (low, high) = (simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3]));
+        simd.reduce_sum_f64s(simd.add_f64s(low, high)) + rest[0]
+    }
+}
+
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let mut out = [0.0];
-    dots(&mut out, a, b);
-    out[0]
+    Arch::new().dispatch(Dot(a, b))
 }
 
 pub(crate) fn square(a: &[f64]) -> f64 {

@@ -79,6 +79,7 @@ fn kernels_match_the_obvious_loops_at_every_width() {
             kernels::flat(&a),
         );
         assert_abs_diff_eq!(dots, slow_product(&a, &x), epsilon = 1e-13);
+        assert_abs_diff_eq!(kernels::square(kernels::flat(&a)), a.pow2().sum(), epsilon = 1e-11);
         let (others, mut cross) = (random(width % 12, width, 6), Array2::zeros((width % 12, n)));
         kernels::cross_dots(
             kernels::flat_mut(&mut cross),

@@ -62,6 +62,7 @@ impl Covariance {
         let step = if self.tally.memory < 1.0 { BLOCK_ROWS } else { buffer.step() };
         let mut block = vec![0.0; range.len().min(step) * d];
         for part in parallel::blocks(range, step) {
+            buffer.upcoming = rows.memory_from(part.end);
             let (count, decay) = self.tally.absorb_block(rows, part, &mut block);
             if decay < 1.0 {
                 buffer.flush(&mut self.gram);
