@@ -188,6 +188,13 @@ fn predict(path: &Path, tasks: &Tasks, rows: &Rows, arguments: &Arguments) -> Re
     let method = if let [method] = arguments.method[..] { method } else { Method::RandomEffects };
     let lines = forecasts(&method.fit(tasks, arguments.rank)?.fit, tasks, rows)?;
     eprintln!("{}: {} forecasts by {}", path.display(), lines.len(), methods::name(&method));
+    let strangers: Vec<&String> = rows.ids.iter().filter(|&id| tasks.get(id).is_none()).collect();
+    if let Some(id) = strangers.first() {
+        eprintln!(
+            "{} of them are for tasks that have no target at all, such as {id:?}",
+            strangers.len()
+        );
+    }
     let file = support::in_file(path, std::fs::File::create(path))?;
     support::in_file(
         path,
@@ -208,7 +215,9 @@ fn run(arguments: Arguments) -> Result<()> {
     let (title, unknown) =
         (plot::title_of(arguments.file.as_deref()), rows.y.len().saturating_sub(tasks.rows()));
     if unknown > 0 && arguments.predict.is_none() {
-        eprintln!("{unknown} rows have no target and are left out; --predict forecasts them");
+        support::remark(format!(
+            "rows left out for want of a target: {unknown}; --predict forecasts them"
+        ));
     }
     let too_few = format!("{title}: scoring needs five tasks or more, found {}", tasks.len());
     let results = match (tasks.len() >= 5, &arguments.predict) {

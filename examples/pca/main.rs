@@ -132,15 +132,16 @@ fn run(arguments: Arguments) -> Result<()> {
         Ok((AnySketch::new(method, dimension, rank)?, 0.0))
     })?;
 
-    let Selection { rows, ignore } = &arguments.selection;
+    let Selection { rows, ignore, header } = &arguments.selection;
     let (rows, seed) = (
         rows.map_or("all".to_owned(), |rows| rows.to_string()),
         if arguments.file.is_some() { 0 } else { arguments.seed },
     );
     let settings = format!(
-        "--method {} --rank {rank} --batch {batch} --rows {rows} --ignore [{}] --seed {seed}",
+        "--method {} --rank {rank} --batch {batch} --rows {rows} --ignore [{}] --header {} --seed {seed}",
         running[0].0,
-        ignore.join(",").to_lowercase()
+        ignore.join(",").to_lowercase(),
+        header.map_or("auto", |yes| if yes { "yes" } else { "no" })
     );
     let mut checkpoint = arguments
         .checkpoint

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use csv::{Reader, ReaderBuilder, StringRecord, Trim};
 
-use super::layout::{self, Layout, unquoted};
+use super::cells::unquoted;
+use super::layout::{self, Expected, Layout};
 use super::{Result, in_file};
 
 /// The layout is read from this many bytes, and at least a few records.
@@ -76,28 +77,36 @@ fn sample(path: &Path, separator: u8) -> Result<Vec<StringRecord>> {
 impl CsvFile {
     /// The separator is the first of tab, semicolon and comma that splits the last lines of the
     /// sample. Commas come last because they also occur inside numbers.
-    pub fn open(path: &Path, required: &[&str]) -> Result<Self> {
+    ///
+    /// The sniffer csv-nose 1.4 does not serve: it takes a plain file of 784 columns for one
+    /// column, misses a title that is padded with separators, and drops a short first row.
+    pub fn open(path: &Path, expected: &Expected<'_>) -> Result<Self> {
         let (mut separator, mut records) = (b',', Vec::new());
         for candidate in *b"\t;," {
             (separator, records) = (candidate, sample(path, candidate)?);
-            let last: Vec<_> = records
-                .iter()
-                .rev()
-                .filter(|record| record.iter().any(|cell| !cell.is_empty()))
-                .take(3)
-                .collect();
-            if 2 * last
-                .iter()
-                .filter(|record| record.iter().filter(|cell| !cell.is_empty()).count() > 1)
-                .count()
-                >= last.len().max(1)
-            {
+            let cells =
+                records.iter().map(|record| record.iter().filter(|cell| !cell.is_empty()).count());
+            let last: Vec<usize> = cells.rev().filter(|&count| count > 0).take(3).collect();
+            if 2 * last.iter().filter(|&&count| count > 1).count() >= last.len().max(1) {
                 break;
             }
         }
-        let layout = layout::detect(&records, required).map_err(|(i, cause)| {
+        let layout = layout::detect(&records, expected).map_err(|(i, cause)| {
             format!("{}: {cause}", locate(path, records.get(i).map_or(0, start_of)))
         })?;
+        let first = || locate(path, records.get(layout.skip).map_or(0, start_of));
+        match (layout.names.is_empty(), layout.skip) {
+            (false, 1) => {}
+            (true, _) => super::remark(format!(
+                "{}: the data begins here, with {} columns and no header",
+                first(),
+                layout.width
+            )),
+            (false, _) => super::remark(format!(
+                "{}: the data begins here, below lines that are not data",
+                first()
+            )),
+        }
         let mut file = Self {
             path: path.to_owned(),
             reader: reader(path, separator)?,

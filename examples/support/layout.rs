@@ -2,46 +2,7 @@
 
 use csv::StringRecord;
 
-/// The largest magnitude that the library takes.
-pub const LARGEST: f64 = 1e100;
-
-/// A cell without the quotes that a space after the separator hides from the parser.
-pub fn unquoted(cell: &str) -> &str {
-    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell).trim()
-}
-
-pub fn is_missing(cell: &str) -> bool {
-    ["", "NA", "NaN", "N/A", "#N/A"].iter().any(|mark| cell.eq_ignore_ascii_case(mark))
-}
-
-pub fn same_name(a: &str, b: &str) -> bool {
-    a.trim().to_lowercase() == b.trim().to_lowercase()
-}
-
-/// Digits with a comma, which may be a decimal or a thousands separator.
-fn has_comma(cell: &str) -> bool {
-    cell.contains(',') && cell.replace([',', '.'], "").parse::<f64>().is_ok()
-}
-
-fn is_numeric(cell: &str) -> bool {
-    cell.parse::<f64>().is_ok() || has_comma(cell)
-}
-
-/// A cell's number, NaN if it is missing, or why it has none.
-pub fn number(cell: &str) -> Result<f64, String> {
-    match cell.parse::<f64>() {
-        Ok(value) if value.abs() <= LARGEST => Ok(value),
-        _ if is_missing(cell) => Ok(f64::NAN),
-        Ok(_) => Err(format!("{cell:?} is infinite or past 1e100")),
-        _ if has_comma(cell) => Err(format!(
-            "{cell:?} has a decimal comma or a thousands separator; save numbers as in 1234.5"
-        )),
-        _ => Err(format!(
-            "{:?} is not a number; if this column holds text or dates, leave it out with --ignore",
-            cell.chars().take(40).collect::<String>()
-        )),
-    }
-}
+use super::cells::{is_missing, is_numeric, same_name, unquoted};
 
 fn filled(record: &StringRecord) -> Vec<&str> {
     record.iter().map(unquoted).filter(|cell| !is_missing(cell)).collect()
@@ -63,36 +24,70 @@ pub struct Layout {
     pub skip: usize,
 }
 
-/// Reads the layout from the first records. A header must hold the `required` names, if any.
-/// An error comes with the record that it concerns.
-pub fn detect(records: &[StringRecord], required: &[&str]) -> Result<Layout, (usize, String)> {
-    let holds = |record: &StringRecord, name: &str| {
-        record.iter().any(|cell| same_name(unquoted(cell), name))
+/// What the flags say about the header.
+pub struct Expected<'a> {
+    /// Names that it must hold, and others that the flags use.
+    pub required: Vec<&'a str>,
+    pub ignored: &'a [String],
+    /// Whether there is one, if the user has said.
+    pub header: Option<bool>,
+}
+
+fn holds(record: &StringRecord, name: &str) -> bool {
+    record.iter().any(|cell| same_name(unquoted(cell), name))
+}
+
+/// Mostly words. Times, limits such as `<0.1` and marks of a gap belong to rows.
+fn looks_like_names(record: &StringRecord) -> bool {
+    let is_word =
+        |cell: &&str| cell.starts_with(char::is_alphabetic) && !cell.eq_ignore_ascii_case("null");
+    let words = filled(record).into_iter().filter(is_word).count();
+    words > 1 && 2 * words > record.len()
+}
+
+/// The last line above the data that can name its columns.
+fn header_above(text: &[StringRecord], data: &StringRecord) -> Option<usize> {
+    let fits = |record: &StringRecord| {
+        // A header is narrower than its rows only above row names or decimal commas.
+        let is_title = record.len() + 1 < filled(data).len() && data.as_slice().contains('.');
+        let is_one_column = filled(data).len() == 1 && record.len() == data.len();
+        filled(record).len() > 1 && !is_title || filled(record).len() == 1 && is_one_column
     };
+    let last = text.iter().rposition(|record| !filled(record).is_empty())?;
+    let names =
+        text.iter().rposition(|record| record.len() == data.len() && looks_like_names(record));
+    names.or(Some(last).filter(|&last| fits(&text[last])))
+}
+
+/// Reads the layout from the first records. An error comes with the record that it concerns.
+pub fn detect(
+    records: &[StringRecord],
+    expected: &Expected<'_>,
+) -> Result<Layout, (usize, String)> {
+    let required = &expected.required;
+    let ignored =
+        expected.ignored.iter().map(String::as_str).filter(|name| !is_numeric(name.trim()));
+    let wanted: Vec<&str> = if required.is_empty() { ignored.collect() } else { required.clone() };
     let named = records
         .iter()
-        .position(|record| !required.is_empty() && required.iter().all(|name| holds(record, name)));
+        .position(|record| !wanted.is_empty() && wanted.iter().all(|name| holds(record, name)));
     let first_data = records.iter().enumerate().position(|(i, record)| {
         is_data(record) && filled(record).len() > 1
             || is_data(record) && records[i + 1..].iter().all(|later| later.len() == record.len())
     });
     let first_data = first_data.unwrap_or(records.len());
     let last_text = records[..first_data].iter().rposition(|record| !filled(record).is_empty());
-    // One cell above a wider table is its title. Of text alone, the first line is the header.
+    // Of text alone, the first line is the header.
     let header = match (named, records.get(first_data)) {
+        _ if expected.header == Some(false) => None,
         (Some(named), _) => Some(named),
         (None, None) => records.iter().position(|record| !filled(record).is_empty()),
-        (None, Some(data)) => last_text.filter(|&i| {
-            // A header is narrower than its rows only above row names or decimal commas.
-            let is_title =
-                records[i].len() + 1 < filled(data).len() && data.as_slice().contains('.');
-            filled(&records[i]).len() > 1 && !is_title
-                || filled(data).len() == 1 && records[i].len() == data.len()
-        }),
+        (None, Some(data)) => {
+            header_above(&records[..first_data], data).or(expected.header.map(|_| first_data))
+        }
     };
-    if let Some(name) = required
-        .iter()
-        .find(|name| named.is_none() && header.is_none_or(|i| !holds(&records[i], name)))
+    if let Some(name) =
+        required.iter().find(|name| header.is_none_or(|i| !holds(&records[i], name)))
     {
         let found = header.map_or("there is no header".to_owned(), |i| {
             format!("the header has {:?}", filled(&records[i]).iter().take(12).collect::<Vec<_>>())
@@ -104,7 +99,8 @@ pub fn detect(records: &[StringRecord], required: &[&str]) -> Result<Layout, (us
             ),
         ));
     }
-    let skip = header.or(last_text).map_or(0, |i| i + 1);
+    // Empty rows below a bare title are its margin, and not rounds.
+    let skip = header.map_or(last_text.map_or(0, |_| first_data), |i| i + 1);
     let names: Vec<String> = header
         .map_or(Vec::new(), |i| records[i].iter().map(|cell| unquoted(cell).to_owned()).collect());
     let Some(mut width) =
@@ -120,7 +116,7 @@ pub fn detect(records: &[StringRecord], required: &[&str]) -> Result<Layout, (us
     while width > 1 && is_padding(width - 1) {
         width -= 1;
     }
-    if header.is_none() {
+    if header.is_none() && expected.header.is_none() {
         check_headerless(&records[first_data..], width, last_text.is_some())
             .map_err(|cause| (first_data, cause.to_owned()))?;
     }
@@ -139,11 +135,24 @@ fn check_headerless(
             "this may be one column with decimal commas, or two below a title; use decimal points, or name both columns",
         );
     }
-    let counts_from_zero =
-        width > 2 && data[0].iter().take(width).enumerate().all(|(j, cell)| cell == j.to_string());
-    if counts_from_zero && data.len() > 1 && !data[1..].iter().any(is_whole) {
+    // Column numbers, years or wavelengths: evenly rising whole numbers, perhaps after a label.
+    let first_of_series = |record: &StringRecord| {
+        let cells = record.iter().take(width).skip(usize::from(!is_numeric(&record[0])));
+        let numbers: Vec<i64> =
+            cells.map(|cell| cell.parse::<u32>().ok().map(i64::from)).collect::<Option<_>>()?;
+        let rises = |three: &[i64]| three[0] < three[1] && three[0] + three[2] == 2 * three[1];
+        (numbers.len() > 2 && numbers.windows(3).all(rises)).then(|| numbers[0])
+    };
+    let stands_out = match first_of_series(&data[0]) {
+        Some(0) => data[0][0].is_empty() || !data[1..].iter().any(is_whole),
+        Some(100..) => {
+            data[1..].iter().all(|row| first_of_series(row).is_none_or(|first| first < 100))
+        }
+        _ => false,
+    };
+    if stands_out && data.len() > 1 {
         return Err(
-            "this line may be data or a header of column numbers; remove it, or give the columns names",
+            "this line may be data or a header of numbers; say which with --header yes or --header no",
         );
     }
     Ok(())

@@ -3,6 +3,7 @@
 // Each example uses a part.
 #![allow(dead_code)]
 
+mod cells;
 mod csv_file;
 mod layout;
 pub mod learners;
@@ -13,14 +14,23 @@ pub mod plot;
 pub mod sketches;
 pub mod source;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 use clap::Parser;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+static REMARKS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// Says how a file was read, once the run has succeeded: a failure prints its own line alone.
+pub fn remark(text: String) {
+    REMARKS.lock().unwrap_or_else(PoisonError::into_inner).insert(text);
+}
 
 /// Runs an example. Any failure is one line on stderr, and exit code 1.
 pub fn main<A: Parser>(run: impl FnOnce(A) -> Result<()>) -> ExitCode {
@@ -34,7 +44,15 @@ pub fn main<A: Parser>(run: impl FnOnce(A) -> Result<()>) -> ExitCode {
             Err(format!("{}; see --help", cause.join(" ").trim_start_matches("error: ")).into())
         }
     };
-    outcome.map_or_else(|error| fail(&error), |()| ExitCode::SUCCESS)
+    if let Err(error) = outcome {
+        return fail(&error);
+    }
+    REMARKS
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .iter()
+        .for_each(|text| eprintln!("{text}"));
+    ExitCode::SUCCESS
 }
 
 pub fn fail(error: &dyn std::fmt::Display) -> ExitCode {

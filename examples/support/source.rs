@@ -4,20 +4,24 @@ use std::path::{Path, PathBuf};
 
 use ndarray::{Array2, Axis};
 
+use super::cells::{self, LARGEST, same_name};
 use super::csv_file::{self, CsvFile};
-use super::layout::{self, LARGEST, same_name};
+use super::layout::Expected;
 use super::npy_file::NpyFile;
 use super::{Result, in_file};
 
 /// Which part of a file to read.
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct Selection {
-    /// Take only the first N rows
+    /// Take only the first N rows of a file
     #[arg(long, value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     pub rows: Option<usize>,
     /// Leave these columns out, by name or by number from 1
     #[arg(long, value_name = "COL,...", value_delimiter = ',')]
     pub ignore: Vec<String>,
+    /// Whether a CSV file has a header [default: judged from its first lines]
+    #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new())]
+    pub header: Option<bool>,
 }
 
 /// What the rows are for.
@@ -90,7 +94,12 @@ impl Source {
             let width = file.columns;
             (Format::Npy(file), Vec::new(), width)
         } else {
-            let file = CsvFile::open(path, &required)?;
+            let expected = Expected {
+                required: required.clone(),
+                ignored: &selection.ignore,
+                header: selection.header,
+            };
+            let file = CsvFile::open(path, &expected)?;
             let (names, width) = (file.layout.names.clone(), file.layout.width);
             (Format::Csv(Box::new(file)), names, width)
         };
@@ -109,7 +118,10 @@ impl Source {
         if features.is_empty() {
             return in_file(path, Err("no column is left as a feature"));
         }
-        if names.first().is_some_and(String::is_empty) && features[0] == 0 {
+        // pandas gives its index this name once it has been saved and read again.
+        if names.first().is_some_and(|name| name.is_empty() || name == "Unnamed: 0")
+            && features[0] == 0
+        {
             return in_file(
                 path,
                 Err(
@@ -211,13 +223,20 @@ impl Source {
         while let (true, Format::Csv(file)) = (rows.places.len() < count, &mut self.format) {
             let Some(place) = file.advance(self.gaps)? else { break };
             let number =
-                |column: usize| layout::number(file.cell(column)).map_err(|cause| (column, cause));
+                |column: usize| cells::number(file.cell(column)).map_err(|cause| (column, cause));
             let mut parse = || {
                 if let Some((task, target)) = self.roles {
-                    if layout::is_missing(file.cell(task)) {
+                    if cells::is_missing(file.cell(task)) {
                         return Err((
                             task,
                             format!("the task id {:?} counts as missing", file.cell(task)),
+                        ));
+                    }
+                    if file.cell(task).contains(['\n', '\r']) {
+                        return Err((
+                            task,
+                            "the task id runs over several lines; look for a stray quote"
+                                .to_owned(),
                         ));
                     }
                     rows.ids.push(file.cell(task).to_owned());

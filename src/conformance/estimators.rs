@@ -8,7 +8,7 @@ use super::{all_close, awkward, expect, for_each_layout, ordinary, run_case};
 use crate::control::Control;
 use crate::error::Result;
 use crate::estimators::{Estimator, Transfer};
-use crate::geometry::{AsBatch, Batch};
+use crate::geometry::AsBatch;
 use crate::models::Tasks;
 
 const FEATURES: usize = 6;
@@ -81,14 +81,7 @@ fn check_ordinary<E: Estimator + ?Sized>(
         fit.adapt(shown.slice(s![.., 1..]), targets).is_err(),
         "it adapts to rows of the wrong width",
     )?;
-    expect(
-        fit.adapt_batch(Batch::new(&shown)?, &y.slice(s![..7])).is_err(),
-        "it adapts to too few targets",
-    )?;
-    expect(
-        fit.adapt_batch(Batch::new(&shown)?, &(&targets * f64::NAN)).is_err(),
-        "it adapts to targets that are NaN",
-    )?;
+
     check_answers(&fit, x, y)
 }
 

@@ -129,7 +129,8 @@ fn check_rounds<L: OnlineLearner>(mut learner: L, mut twin: L, rows: Batch<'_>) 
 ///
 /// From one state, the losses that it is charged on the d vectors of an orthonormal basis must sum
 /// to d less the mean rank of its samples. A learner that looked at the row would pay less. This
-/// does not apply to learners that centre or rescale rows.
+/// does not apply to learners that centre or rescale rows. Any bound that it reports must also
+/// hold on a short stream.
 ///
 /// # Errors
 /// [`Error::Conformance`](crate::Error::Conformance), naming the first case that fails.
@@ -168,5 +169,9 @@ pub fn check_losses<L: OnlineLearner>(make: impl Fn(usize, usize) -> Result<L>) 
             )
         })?;
     }
-    Ok(())
+    run_case("rows along one line", || {
+        let run = crate::online::run(&mut make(3, 1)?, [[0.0, 0.6, 0.8]; ROUNDS])?;
+        let holds = run.regret.zip(run.bound).is_none_or(|(regret, bound)| regret <= bound + 1e-9);
+        expect(holds, "its regret exceeds its bound")
+    })
 }

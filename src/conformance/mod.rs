@@ -1,4 +1,4 @@
-//! Checks for your own estimators and learners: the ones that the crate's own must pass.
+//! Checks for your own estimators, learners and sketches: the ones that the crate's own must pass.
 //!
 //! Each feeds a type awkward input, and returns [`Error::Conformance`] for the first case in which
 //! it panics, yields NaN, accepts what it must refuse, or changes its state on failure. Refusing
@@ -15,6 +15,7 @@
 
 mod estimators;
 mod learners;
+mod sketches;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -27,12 +28,19 @@ use crate::geometry::{Batch, gaussian};
 
 pub use estimators::check_estimator;
 pub use learners::{check_learner, check_losses};
+pub use sketches::check_sketch;
 
 fn run_case(name: &str, case: impl FnOnce() -> Result<()>) -> Result<()> {
     let problem = match catch_unwind(AssertUnwindSafe(case)) {
         Ok(Ok(())) => return Ok(()),
         Ok(Err(error)) => error.to_string(),
-        Err(_) => "it panicked".to_owned(),
+        Err(panic) => {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            format!(
+                "it panicked: {}",
+                text.or(panic.downcast_ref().copied()).unwrap_or("no message")
+            )
+        }
     };
     Err(Error::Conformance { case: name.to_owned(), problem })
 }

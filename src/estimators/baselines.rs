@@ -68,19 +68,29 @@ impl Pooled {
 }
 
 impl Estimator for Pooled {
-    type Fit = TaskModel;
+    type Fit = PooledFit;
 
-    fn fit_with(&self, tasks: &Tasks, _: &mut Control<'_>) -> Result<TaskModel> {
+    fn fit_with(&self, tasks: &Tasks, _: &mut Control<'_>) -> Result<PooledFit> {
         let all = tasks.pooled();
-        least_squares(all.batch(), &all.y(), tasks.dimension(), None, self.intercept)
+        least_squares(all.batch(), &all.y(), tasks.dimension(), None, self.intercept).map(PooledFit)
     }
 }
 
-/// A fixed model transfers as itself, whatever the new task's rows.
-impl Transfer for TaskModel {
+/// The result of [`Pooled`]. Every new task gets its one model, whatever that task's rows.
+#[derive(Clone, Debug)]
+pub struct PooledFit(pub(super) TaskModel);
+
+impl PooledFit {
+    /// The regression on all training rows.
+    pub fn model(&self) -> &TaskModel {
+        &self.0
+    }
+}
+
+impl Transfer for PooledFit {
     fn adapt_batch(&self, x: Batch<'_>, y: &ArrayRef1<f64>) -> Result<TaskModel> {
-        x.require_complete(self.slopes.len())?;
+        x.require_complete(self.0.slopes.len())?;
         column_of(y, "targets", x.len())?;
-        Ok(self.clone())
+        Ok(self.0.clone())
     }
 }

@@ -25,7 +25,7 @@ mod traits;
 mod transform;
 mod validation;
 
-pub use baselines::{Alone, Pooled};
+pub use baselines::{Alone, Pooled, PooledFit};
 pub use landscape::{ConstraintSet, Factors, Landscape, LandscapeFit, LandscapeObjective, Start};
 pub use moments::{
     CrossMomentAccumulator, CrossMoments, MethodOfMoments, MomentAccumulator, MomentsFit,

@@ -38,8 +38,8 @@ pub fn landscape(
     dimension: usize,
     rank: usize,
     rows: usize,
-    diversity: Diversity,
     tasks: usize,
+    diversity: Diversity,
     noise_sd: f64,
 ) -> Result<f64> {
     ensure::dimension_and_rank(dimension, rank)?;

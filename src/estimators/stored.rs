@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::random_effects::PosteriorV1;
-use super::{Alone, ProjectedOls, TaskModel};
+use super::{Alone, PooledFit, ProjectedOls, TaskModel};
 use crate::control::{FitReport, Termination};
 use crate::error::Result;
 use crate::geometry::Subspace;
@@ -75,7 +75,7 @@ impl From<ReportV1> for FitReport {
     }
 }
 
-crate::saved::serde_via_stored!(ProjectedOls, Alone, TaskModel);
+crate::saved::serde_via_stored!(ProjectedOls, Alone, PooledFit, TaskModel);
 
 impl Stored for ProjectedOls {
     const NAME: &'static str = "ProjectedOls";
@@ -101,6 +101,19 @@ impl Stored for Alone {
     fn restore(stored: Self::V1) -> Result<Self> {
         Subspace::first_axes(stored.dimension.unwrap_or(1), 0)?;
         Ok(Self { intercept: stored.intercept, dimension: stored.dimension })
+    }
+}
+
+impl Stored for PooledFit {
+    const NAME: &'static str = "PooledFit";
+    type V1 = TaskModel;
+
+    fn store(&self) -> Self::V1 {
+        self.0.clone()
+    }
+
+    fn restore(model: Self::V1) -> Result<Self> {
+        require(!model.has_posterior(), "a point estimate").map(|()| Self(model))
     }
 }
 

@@ -120,16 +120,23 @@ impl TaskModel {
         )
     }
 
-    /// Takes in one more row. The result is that of adapting to all rows at once, and the cost
-    /// stops growing at d rows.
+    /// Takes in n x d more features and their n targets. The result is that of adapting to all
+    /// rows at once, and the cost stops growing at d rows.
     ///
     /// # Errors
-    /// If there is no posterior, the row's length is not d, or a number is not finite.
-    pub fn update(&mut self, x: impl AsRow, y: f64) -> Result<()> {
-        let posterior = self.posterior.as_ref().ok_or(NO_POSTERIOR)?;
-        *self =
-            posterior.extended(Batch::from(x.as_row()?), &ndarray::aview1(&[y]))?.into_model()?;
+    /// If there is no posterior, the shapes are wrong, or a number is missing or not finite.
+    pub fn update(&mut self, x: impl AsBatch, y: impl AsRow) -> Result<()> {
+        let (posterior, x) = (self.posterior.as_ref().ok_or(NO_POSTERIOR)?, x.as_batch()?);
+        *self = posterior.extended(x, &column_of(&y, "targets", x.len())?)?.into_model()?;
         Ok(())
+    }
+
+    /// Takes in one more row.
+    ///
+    /// # Errors
+    /// As [`update`](Self::update).
+    pub fn update_row(&mut self, x: impl AsRow, y: f64) -> Result<()> {
+        self.update(Batch::from(x.as_row()?), [y])
     }
 }
 

@@ -271,8 +271,9 @@ enum Weights<'a> {
     Each(Values<'a>),
 }
 
-/// What can be passed as many rows: a two-dimensional array of any layout, or a slice, `Vec` or
-/// fixed array of rows, of `f64` or `f32`, or a [`Batch`].
+/// What can be passed as many rows: a two-dimensional array of any layout, a slice or `Vec` of
+/// `Vec`s or of fixed arrays, or nested fixed arrays, of `f64` or `f32`; or a [`Batch`]. The trait
+/// is sealed.
 pub trait AsBatch {
     #[doc(hidden)]
     fn unchecked(&self) -> Unchecked<Batch<'_>>;

@@ -210,6 +210,12 @@ pub(crate) fn column_of(
         },
         other => other,
     })?;
+    if list.weight != 1.0 {
+        return Err(Error::Unsupported {
+            what: "this list takes no weight",
+            alternative: "give row weights with the features, through a `Batch`",
+        });
+    }
     list.require_complete()?;
     ensure::length(what, rows, list.dimension())?;
     Ok(list.to_array())
@@ -219,8 +225,14 @@ pub(crate) fn column_of(
 #[derive(Debug)]
 pub struct Unchecked<T>(pub(super) T);
 
+impl Unchecked<Row<'_>> {
+    pub(crate) fn into_array(self) -> Array1<f64> {
+        Array1::from_shape_fn(self.0.dimension(), |j| self.0.values.get(j))
+    }
+}
+
 /// What can be passed as a row: a one-dimensional array of any layout, a slice, a `Vec` or a
-/// fixed array, of `f64` or `f32`, or a [`Row`].
+/// fixed array, of `f64` or `f32`, or a [`Row`]. The trait is sealed.
 pub trait AsRow {
     #[doc(hidden)]
     fn unchecked(&self) -> Unchecked<Row<'_>>;

@@ -51,7 +51,10 @@ impl Column {
 ///
 /// Losses, residuals and the subspace are in standard units, so no sensor's unit matters; filled
 /// rows are in the user's units. Until a column has had its warm-up, its entries count as missing:
-/// the first rows cost 0 and have no score. It reports no regret bound, since that of
+/// the first rows cost 0 and have no score, and gaps are filled with the mean so far, or 0. The scale
+/// never forgets, so one wild value dulls its column for long.
+///
+/// It reports no regret bound, since that of
 /// [`inner`](Self::inner) is against the standardised rows.
 ///
 /// ```

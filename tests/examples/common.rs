@@ -81,10 +81,17 @@ pub fn assert_refused(output: &Output, words: &[&str]) {
     assert!(words.iter().all(|word| message.contains(word)), "{words:?} in {message}");
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Table {
     pub lines: Vec<HashMap<String, String>>,
     pub remarks: String,
+}
+
+/// The remarks may differ.
+impl PartialEq for Table {
+    fn eq(&self, other: &Self) -> bool {
+        self.lines == other.lines
+    }
 }
 
 impl Table {

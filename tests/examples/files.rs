@@ -25,7 +25,7 @@ fn dialects(clean: &str) -> Vec<(&'static str, String)> {
         ("blank rows", each_line(&|line| format!("\n{line}\n  "))),
         ("a separator at each end", each_line(&|line| format!("{line},"))),
         ("a title", format!("Readings, spring\n\n{clean}")),
-        ("a padded title", format!("Readings;;\n{}", clean.replace(',', ";"))),
+        ("a padded title", format!("Readings;;\n;;\n{}", clean.replace(',', ";"))),
         ("capitals", clean.to_uppercase()),
         ("no last newline", clean.trim_end().to_owned()),
     ]
@@ -68,7 +68,13 @@ fn empty_na_and_nan_cells_are_gaps_that_only_stream_takes() {
 #[test]
 fn what_cannot_be_read_is_named_with_its_place() {
     let utf16: Vec<u8> = "\u{feff}a,b\n1,2\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let cases: [(&[u8], &[&str]); 10] = [
+    let cases: [(&[u8], &[&str]); 16] = [
+        (b"1,5;2,5\n3,5;4,5\n", &["line 1", "decimal comma"]),
+        (b"2019,2020,2021\n1,2,3\n2,5,4\n", &["line 1", "--header"]),
+        (b",0,1,2\n0,1,5,3\n1,2,5,4\n", &["line 1", "--header"]),
+        (b"Unnamed: 0,a,b\n0,1,5\n1,2,5\n", &["row numbers"]),
+        (b"a,b\n<0.1,<0.1\n1,2\n2,5\n", &["line 2", "<0.1"]),
+        (b"a,b\nnull,null\n1,2\n2,5\n", &["line 2", "null"]),
         (b"a;b\n1,5;2,5\n3,5;4,5\n", &["line 2", "decimal comma"]),
         (b"a,b\n1,5,2,5\n3,5,4,5\n", &["line 2", "decimal comma"]),
         (b"day,a,b\n2024-01-02,1,2\n2024-01-03,3,4\n", &["line 2", "column 1", "--ignore"]),
@@ -92,6 +98,32 @@ fn ignore_leaves_columns_out_by_name_or_number() {
     let dated = file("Day,a,note,b\n2024-01-02,1,x,2\n2024-01-03,3,,5\n2024-01-04,4,\"y, z\",4\n");
     assert_eq!(dated.table(&format!("{STREAM} --ignore day,3")), expected);
     dated.refuses(&format!("{STREAM} --ignore week"), &["week"]);
+}
+
+#[test]
+fn a_header_of_numbers_is_settled_by_a_flag_or_a_name() {
+    let table = |text: &str, flags: &str| file(text).table(&format!("{STREAM} {flags}"));
+    let (expected, spectra) =
+        (table("1,2,4\n2,5,4\n", ""), "sample,400,410,420\nA,1,2,4\nB,2,5,4\n");
+    file(spectra).refuses(&format!("{STREAM} --ignore 1"), &["--header"]);
+    assert_eq!(table(spectra, "--ignore 1 --header yes"), expected);
+    assert_eq!(table(spectra, "--ignore sample"), expected);
+    let bare = table(spectra, "--ignore 1 --header no");
+    assert!(bare.cells("rows") == ["3"] && bare.remarks.contains("line 1: the data begins"));
+}
+
+#[test]
+fn a_log_may_begin_with_a_gap() {
+    let expected = file("a,b\n,\n1,2\n3,5\n").table(STREAM);
+    for (gap, column) in [(",", "time"), (",", "1"), ("NA,NA", "time"), ("NA,NA", "1")] {
+        let log = file(format!("time,a,b\n10:00,{gap}\n10:05,1,2\n10:10,3,5\n"));
+        assert_eq!(log.table(&format!("{STREAM} --ignore {column}")), expected);
+    }
+}
+
+#[test]
+fn stray_quotes_cannot_swallow_rows() {
+    file(exact_tasks(120, 2).replacen("\nt3,", "\n\"t3,", 2)).refuses(TRANSFER, &["stray quote"]);
 }
 
 #[test]

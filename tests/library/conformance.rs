@@ -114,10 +114,75 @@ impl OnlineLearner for Peeking {
 }
 
 #[test]
+fn every_sketch_conforms() {
+    subspaces::conformance::check_sketch(|d, _| Covariance::new(d)).unwrap();
+    subspaces::conformance::check_sketch(IncrementalSvd::new).unwrap();
+    subspaces::conformance::check_sketch(FrequentDirections::new).unwrap();
+}
+
+#[test]
+fn built_in_fits_check_their_targets_even_when_called_directly() {
+    let tasks = draw(&population(3, 2, &mut rng(1)), 12, 8, &mut rng(2)).tasks;
+    let x = Batch::new(&[[1.0, 2.0, 3.0]]).unwrap();
+    for estimator in [
+        Alone::new().boxed(),
+        Pooled::new().boxed(),
+        Landscape::new(1).boxed(),
+        RandomEffects::new().boxed(),
+    ] {
+        let fit = estimator.fit(&tasks).unwrap();
+        assert!(message(fit.adapt_batch(x, &ndarray::array![1.0, 2.0])).contains("targets"));
+        assert!(message(fit.adapt_batch(x, &ndarray::array![f64::NAN])).contains("NaN"));
+        assert!(
+            message(fit.adapt(x, Row::new(&[1.0]).unwrap().with_weight(2.0).unwrap()))
+                .contains("weight")
+        );
+    }
+}
+
+#[test]
+fn a_users_snapshot_may_have_huge_variances_and_gets_the_sign_rule() {
+    let line = Subspace::from_orthonormal([[-1.0], [0.0]]).unwrap();
+    let pca = Pca::new(line.clone(), [0.0; 2], [1e120], 2e120).unwrap();
+    assert_eq!((pca.components()[(0, 0)], pca.variance_ratios()[0]), (1.0, 0.5));
+    assert!(Pca::new(line, [0.0; 2], [f64::NAN], 1.0).is_err());
+}
+
+/// Never learns, and claims to have no regret.
+#[derive(Debug)]
+struct Boastful(Subspace);
+
+impl OnlineLearner for Boastful {
+    fn dimension(&self) -> usize {
+        self.0.dimension()
+    }
+
+    fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    fn subspace(&self) -> Subspace {
+        self.0.clone()
+    }
+
+    fn learn(&mut self, row: Row<'_>) -> Result<()> {
+        self.check(row)
+    }
+
+    fn regret_bound(&self) -> Option<RegretBound> {
+        RegretBound::new(1.0, 0.0, 0.0).ok()
+    }
+}
+
+#[test]
 fn the_suites_catch_faulty_types() {
     let peeking = |d, k| SketchLearner::leader(d, k).map(Peeking);
     assert!(message(check_losses(peeking)).contains("do not sum"));
     assert!(message(check_learner(peeking)).contains("another loss"));
+
+    assert!(
+        message(check_losses(|d, k| Subspace::first_axes(d, k).map(Boastful))).contains("bound")
+    );
 
     struct Careless;
     impl Estimator for Careless {

@@ -141,7 +141,7 @@ fn the_rates_are_the_papers_formulas() {
     let found = [
         rates::minimax(8, 2, 400),
         rates::moments(8, 2, 400, diversity),
-        rates::landscape(8, 2, 400, diversity, 50, 3.0),
+        rates::landscape(8, 2, 400, 50, diversity, 3.0),
         rates::transfer(2, 8, 0.5),
     ];
     assert_close(

@@ -43,7 +43,7 @@ pub use start::Start;
 /// assert!((model.slopes()[1] - 10.0).abs() < 1e-6);
 /// # Ok::<(), subspaces::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Landscape {
     rank: usize,
     intercept: bool,

@@ -87,7 +87,7 @@ impl Prior {
     ///
     /// # Errors
     /// As [`new`](Self::new).
-    pub fn with_intercept(
+    pub fn new_with_intercept(
         mean: impl AsRow,
         factor: impl AsBatch,
         noise_variance: f64,

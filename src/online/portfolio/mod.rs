@@ -88,6 +88,9 @@ impl<L: OnlineLearner> Portfolio<L> {
     /// Any learners of one dimension and rank. Box them to mix types; a portfolio can itself be a
     /// member. The bound assumes that they have seen no row yet.
     ///
+    /// Their losses must be on one scale, or a member wins on its units alone. So put
+    /// [`Standardized`](super::Standardized) around the portfolio, and not around a member.
+    ///
     /// # Errors
     /// If there is none, or they differ in dimension or rank.
     pub fn from_members(members: Vec<L>) -> Result<Self> {

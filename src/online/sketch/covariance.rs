@@ -51,6 +51,11 @@ impl Covariance {
         SketchBuilder::new(dimension, dimension)
     }
 
+    /// The number of rows of positive weight so far, merged ones included.
+    pub fn rows(&self) -> u64 {
+        self.tally.rows
+    }
+
     fn empty(tally: Tally) -> Self {
         Self { gram: Array2::zeros((tally.dimension(), tally.dimension())), tally }
     }

@@ -228,6 +228,11 @@ macro_rules! low_rank_sketch {
             pub fn builder(dimension: usize, rank: usize) -> SketchBuilder<Self> {
                 SketchBuilder::new(dimension, rank)
             }
+
+            /// The number of rows of positive weight so far, merged ones included.
+            pub fn rows(&self) -> u64 {
+                self.0.tally.rows
+            }
         }
 
         impl Sketch for $name {

@@ -33,17 +33,18 @@ impl Pca {
         variances: impl AsRow,
         total_variance: f64,
     ) -> Result<Self> {
-        let (mean, energies) = (
-            column_of(&mean, "means", subspace.dimension())?,
-            column_of(&variances, "variances", subspace.rank())?,
-        );
-        let mut before = f64::INFINITY;
+        let mean = column_of(&mean, "means", subspace.dimension())?;
+        // Squares may pass the limit on entries, so these have their own check.
+        let energies = variances.unchecked().into_array();
+        ensure::length("variances", subspace.rank(), energies.len())?;
+        let subspace = Subspace::from_basis(subspace.basis().to_owned());
+        let mut before = f64::MAX;
         for &variance in &energies {
             ensure::range(
                 "a variance",
                 variance,
                 (0.0..=before).contains(&variance),
-                "at least 0 and at most the one before",
+                "finite, at least 0 and at most the one before",
             )?;
             before = variance;
         }

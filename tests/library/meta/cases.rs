@@ -49,7 +49,7 @@ fn a_row_of_weight_zero_does_not_count() {
     let y = [0.0, 1.0, 2.0, 999.0];
     let pooled =
         Pooled::new().intercept(true).fit(&Tasks::from_rows(x, y, [0; 4]).unwrap()).unwrap();
-    for model in [whole_space(1).intercept(true).fit(x, y).unwrap(), pooled] {
+    for model in [whole_space(1).intercept(true).fit(x, y).unwrap(), pooled.model().clone()] {
         assert_close(&[model.slopes()[0], model.intercept()], &[1.0, 0.0], 1e-14);
     }
 }

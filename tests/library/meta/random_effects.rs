@@ -109,10 +109,11 @@ fn updating_row_by_row_equals_adapting_at_once() {
     assert_close(model.slopes(), &fit.mean().to_vec()[1..], 1e-12);
     assert!(
         fit.task("stranger").is_none()
-            && model.update([1.0], 0.0).is_err()
-            && model.update(x.row(0), f64::NAN).is_err()
+            && model.update_row([1.0], 0.0).is_err()
+            && model.update_row(x.row(0), f64::NAN).is_err()
     );
-    (0..12).for_each(|i| model.update(x.row(i), y[i]).unwrap());
+    (0..9).for_each(|i| model.update_row(x.row(i), y[i]).unwrap());
+    model.update(x.slice(ndarray::s![9..12, ..]), y.slice(ndarray::s![9..12])).unwrap();
     let expected = model.forecast(&x, 0.8).unwrap();
     for other in
         [fit.adapt(x.slice(s![..12, ..]), y.slice(s![..12])).unwrap(), fit.task(0).unwrap()]
@@ -125,7 +126,7 @@ fn updating_row_by_row_equals_adapting_at_once() {
 
 #[test]
 fn a_prior_from_known_parameters_has_them() {
-    let prior = Prior::with_intercept([1.0, 2.0], [[3.0], [4.0]], 0.5)
+    let prior = Prior::new_with_intercept([1.0, 2.0], [[3.0], [4.0]], 0.5)
         .unwrap()
         .with_spread([1.0, 2.0])
         .unwrap()

@@ -90,7 +90,9 @@ fn visit_estimators(visitor: &mut impl Visitor) -> Result<()> {
     });
     visitor.visit("projected_ols", ProjectedOls::new(plane).intercept(true), transfer);
     visitor.visit("alone", Alone::new().fit(&tasks)?, transfer);
-    visitor.visit("task_model", Pooled::new().intercept(true).fit(&tasks)?, model);
+    let pooled = Pooled::new().intercept(true).fit(&tasks)?;
+    visitor.visit("task_model", pooled.model().clone(), model);
+    visitor.visit("pooled_fit", pooled, transfer);
     visitor.visit("moments_fit", MethodOfMoments::new(2).intercept(true).fit(&tasks)?, transfer);
     visitor.visit("landscape_fit", Landscape::new(1).intercept(true).fit(&tasks)?, |fit| {
         let own = fit.task("Zoë").map(model).transpose()?.unwrap_or_default();
@@ -99,7 +101,7 @@ fn visit_estimators(visitor: &mut impl Visitor) -> Result<()> {
     let random = RandomEffects::new().fit(&tasks)?;
     visitor.visit("prior", random.prior().clone(), transfer);
     visitor.visit("posterior", random.adapt(rows(55, 2), [0.5, 1.5])?, |mut posterior| {
-        posterior.update([0.1, 0.2, 0.3], 1.0).and_then(|()| model(posterior))
+        posterior.update_row([0.1, 0.2, 0.3], 1.0).and_then(|()| model(posterior))
     });
     visitor.visit("random_effects_fit", random, |fit| {
         Ok([
