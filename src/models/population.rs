@@ -13,6 +13,17 @@ use crate::linalg::kernels;
 /// One sample may fill 16 GiB. More is taken for a mistake.
 pub(super) const SAMPLE_BUDGET: Budget = Budget::from_mebibytes(16 << 10);
 
+/// Room for a sample, or an error where the system has none.
+pub(super) fn sample_zeros(rows: usize, dimension: usize) -> Result<Array2<f64>> {
+    let mut entries = Vec::new();
+    entries.try_reserve_exact(rows * dimension).map_err(|_| Error::Unsupported {
+        what: "the sample does not fit in memory",
+        alternative: "draw several smaller samples",
+    })?;
+    entries.resize(rows * dimension, 0.0);
+    Ok(Array2::from_shape_vec((rows, dimension), entries).expect("sized to fit"))
+}
+
 /// How many tasks to draw, and how many rows of each.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -123,7 +134,7 @@ pub trait TaskPopulation: Send + Sync {
         let d = self.subspace().dimension();
         let sizes = sizes.draw(d, rng)?;
         let total = sizes.iter().sum();
-        let (mut x, mut y) = (Array2::zeros((total, d)), Array1::zeros(total));
+        let (mut x, mut y) = (sample_zeros(total, d)?, Array1::zeros(total));
         let mut coefficients = Array2::zeros((sizes.len(), d));
         let (mut starts, mut index) = (vec![0], TaskIndex::default());
         for (j, &size) in sizes.iter().enumerate() {

@@ -42,7 +42,7 @@ pub trait StreamModel: Send + Sync {
     /// If they would fill over 16 GiB, or a draw fails.
     fn sample(&self, rows: usize, rng: &mut dyn Rng) -> Result<Array2<f64>> {
         SAMPLE_BUDGET.admit(&[rows, self.dimension()], "draw a row at a time with `sample_row`")?;
-        let mut out = Array2::zeros((rows, self.dimension()));
+        let mut out = super::population::sample_zeros(rows, self.dimension())?;
         for (round, mut out) in out.rows_mut().into_iter().enumerate() {
             out.assign(&column_of(
                 &self.sample_row(round, rng)?,
