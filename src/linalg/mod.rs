@@ -18,6 +18,7 @@ pub(crate) mod secular;
 mod solve;
 #[cfg(test)]
 mod tests;
+mod tridiagonal;
 
 #[cfg(not(feature = "lapack"))]
 use faer_backend as backend;
@@ -32,6 +33,7 @@ pub(crate) use gram::{BLOCK_ROWS, GramBuffer, blocked_gram, gram_pieces};
 pub(crate) use leading::{Operator, lanczos, leading_eigen};
 pub(crate) use products::*;
 pub(crate) use solve::*;
+pub(crate) use tridiagonal::Tridiagonal;
 
 /// Eigenvalues in decreasing order, with an eigenvector in each column.
 #[derive(Clone, Debug)]

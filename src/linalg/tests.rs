@@ -140,6 +140,23 @@ fn rank_one_updates_are_solved_for_graded_tied_and_zero_entries() {
     }
 }
 
+#[test]
+fn the_tridiagonal_form_gives_what_the_eigenpairs_give() {
+    for (n, rank, length) in [(1, 1, 1.0), (2, 0, 1.0), (7, 7, 0.0), (9, 3, 1.0), (40, 60, 5.0)] {
+        let (a, v) = (gram(random(rank, n, 1).view()), random(1, n, 2).row(0).to_owned() * length);
+        let (pairs, form) = (eigen(a.view()).unwrap(), Tridiagonal::new(a, v.to_vec()));
+        for shift in [1e-8, 0.3, 100.0] {
+            let variances = &pairs.values + shift;
+            let expected = (variances.ln() + v.dot(&pairs.vectors).pow2() / &variances).sum();
+            let found = form.log_determinant_and_form(shift);
+            assert!(
+                (found - expected).abs() <= 1e-13 / shift * (100.0 + expected.abs()) + 1e-11,
+                "{n}: {found} {expected}"
+            );
+        }
+    }
+}
+
 #[cfg(feature = "lapack")]
 #[test]
 fn the_two_back_ends_agree() {

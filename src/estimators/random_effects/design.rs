@@ -8,6 +8,7 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::bundle::Bundle;
+use super::likelihood::Parameters;
 use super::selection::FOLDS;
 use super::{RandomEffects, Spread};
 use crate::error::{Result, ensure};
@@ -163,6 +164,16 @@ pub(super) struct Block {
 }
 
 impl Block {
+    /// With Z the rows' features and S the prior's covariance: y - Z mean, Z S and Z S Z'.
+    pub(super) fn under(&self, prior: &Parameters) -> (Array1<f64>, Array2<f64>, Array2<f64>) {
+        let z = self.rows.slice(s![.., ..-1]).to_owned();
+        let (loadings, mut gains) =
+            (linalg::product(z.view(), prior.factor.t()), &z * &prior.spread);
+        linalg::add_product(gains.view_mut(), 1.0, loadings.view(), prior.factor.view());
+        let signal = linalg::product(gains.view(), z.t());
+        (&self.rows.column(z.ncols()) - &z.dot(&prior.mean), gains, signal)
+    }
+
     /// Rotates the rows until their varying slopes' entries are orthogonal, which turns an
     /// isotropic spread into noise on each row. Returns those entries' squared lengths.
     fn rotate(&mut self, varying_slopes: &Array1<f64>) -> Result<Vec<f64>> {

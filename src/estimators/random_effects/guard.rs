@@ -4,9 +4,8 @@ use ndarray::{Array1, Array2, Axis, s};
 
 use super::design::{Design, Scaling};
 use super::likelihood::{NOISE_FLOOR, Parameters};
-use super::posterior::Component;
-use crate::error::Result;
-use crate::linalg::parallel;
+
+use crate::linalg::{Tridiagonal, parallel};
 
 /// The shares of the slopes' variance that are spread evenly over all directions.
 const BLURS: [f64; 8] = [0.0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0];
@@ -65,7 +64,7 @@ impl Guard {
         design: &Design,
         fitted: &Parameters,
         held_out: &[(&Parameters, &[usize])],
-    ) -> Result<Self> {
+    ) -> Self {
         /// More tasks would hardly move the weights.
         const MOST_TASKS: usize = 400;
         let mut guard = Self::even(fitted, 1.0);
@@ -86,25 +85,28 @@ impl Guard {
             .flat_map(|&(fit, tasks)| tasks.iter().map(move |&j| (fit, j)))
             .collect();
         let stride = cases.len().div_ceil(MOST_TASKS).max(1);
-        let likelihoods = |case: usize| -> Result<Array2<f64>> {
+        let likelihoods = |case: usize| {
             let (fit, task) = cases[case * stride];
             let block = design.block(task);
+            let compressed_away = (block.count - block.rows.nrows()) as f64;
             let mut table = Array2::zeros((PRIORS, guard.noises.len()));
             for (index, mut row) in table.rows_mut().into_iter().enumerate() {
-                let component = Component::new(&block, guard.prior(index, fit, &design.scaling))?;
-                row.indexed_iter_mut().for_each(|(k, out)| {
-                    *out =
-                        component.log_likelihood(if k == 0 { fit.noise } else { guard.noises[k] })
-                });
+                let (misfit, _, signal) = block.under(&guard.prior(index, fit, &design.scaling));
+                let form = Tridiagonal::new(signal, misfit.to_vec());
+                for (out, &noise) in
+                    row.iter_mut().zip([&fit.noise].into_iter().chain(&guard.noises[1..]))
+                {
+                    *out = -(form.log_determinant_and_form(noise) + compressed_away * noise.ln())
+                        / 2.0;
+                }
             }
             let best = table.fold(f64::NEG_INFINITY, |best, &value| best.max(value));
-            Ok((table - best).exp())
+            (table - best).exp()
         };
         let count = cases.len().div_ceil(stride);
-        let tables =
-            parallel::map(count, count / 4, likelihoods).into_iter().collect::<Result<Vec<_>>>()?;
+        let tables = parallel::map(count, count / 4, likelihoods);
         guard.reweigh(&tables);
-        Ok(guard)
+        guard
     }
 
     /// Expectation-maximisation. The starting weights count as a few tasks, so none reaches 0.

@@ -191,7 +191,7 @@ impl Estimator for RandomEffects {
         let all = Sample::new(&design, |_| true);
         let best = search::best_fit(&all, selection.shape, selection.warm_start(), self, control)?;
         let guard = if self.guard && !control.is_cancelled() {
-            Guard::learn(&design, &best.parameters, &selection.held_out())?
+            Guard::learn(&design, &best.parameters, &selection.held_out())
         } else {
             Guard::even(&best.parameters, 1.0)
         };

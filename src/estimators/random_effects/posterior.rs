@@ -17,7 +17,7 @@ use crate::linalg::{self, product};
 /// One Gaussian prior against a task's rows Z, in the eigenbasis of Z S Z'. There, any noise
 /// variance costs O(m) more.
 #[derive(Clone, Debug)]
-pub(super) struct Component {
+struct Component {
     prior: Parameters,
     eigenvalues: Array1<f64>,
     /// The rotated y - Z mean.
@@ -28,20 +28,12 @@ pub(super) struct Component {
 }
 
 impl Component {
-    pub(super) fn new(block: &Block, prior: Parameters) -> Result<Self> {
-        let z = block.rows.slice(s![.., ..-1]).to_owned();
-        let misfit: Array1<f64> = &block.rows.column(z.ncols()) - &z.dot(&prior.mean);
-        let mut gains = &z * &prior.spread;
-        linalg::add_product(
-            gains.view_mut(),
-            1.0,
-            product(z.view(), prior.factor.t()).view(),
-            prior.factor.view(),
-        );
-        let eigen = linalg::eigen(product(gains.view(), z.t()).view())?;
+    fn new(block: &Block, prior: Parameters) -> Result<Self> {
+        let (misfit, gains, signal) = block.under(&prior);
+        let (eigen, m) = (linalg::eigen(signal.view())?, misfit.len());
         let mut gains = product(eigen.vectors.t(), gains.view());
         // What rounding leaves of a zero eigenvalue would be divided by a noise that may be tiny.
-        let cutoff = f64::EPSILON * z.nrows() as f64 * linalg::max_abs(&eigen.values);
+        let cutoff = f64::EPSILON * m as f64 * linalg::max_abs(&eigen.values);
         let eigenvalues = eigen.values.mapv(|value| if value > cutoff { value } else { 0.0 });
         gains
             .rows_mut()
@@ -51,7 +43,7 @@ impl Component {
             .for_each(|(mut row, _)| row.fill(0.0));
         Ok(Self {
             residuals: misfit.dot(&eigen.vectors),
-            compressed_away: (block.count - z.nrows()) as f64,
+            compressed_away: (block.count - m) as f64,
             eigenvalues,
             gains,
             prior,
@@ -59,7 +51,7 @@ impl Component {
     }
 
     /// Up to a constant that is the same for every prior and noise.
-    pub(super) fn log_likelihood(&self, noise: f64) -> f64 {
+    fn log_likelihood(&self, noise: f64) -> f64 {
         let variances = &self.eigenvalues + noise;
         let quadratic: f64 = self
             .residuals
