@@ -89,9 +89,9 @@ impl Information {
     /// As [`at`](Self::at), from an even share of the tasks if there are many. That is close
     /// enough to set a scale, unless it misses a rare feature.
     pub(super) fn roughly_at(sample: &Sample<'_>, parameters: &Parameters) -> Self {
-        const ENOUGH_TASKS: usize = 60;
+        const ENOUGH_TASKS: usize = 200;
         let width = parameters.mean.len() + 1;
-        let stride = (sample.entries / (20 * width * width)).min(sample.tasks.len() / ENOUGH_TASKS);
+        let stride = (sample.entries / (50 * width * width)).min(sample.tasks.len() / ENOUGH_TASKS);
         if stride > 1 {
             let part = Sample::of_bundles(
                 sample.design,
