@@ -45,18 +45,18 @@ fn looks_like_names(record: &StringRecord) -> bool {
     words > 1 && 2 * words > record.len()
 }
 
-/// The last line above the data that can name its columns.
+/// The last line above the data that can name its columns. `text` ends with a filled line.
 fn header_above(text: &[StringRecord], data: &StringRecord) -> Option<usize> {
-    let fits = |record: &StringRecord| {
+    let (last, values) = (text.last()?, filled(data).len());
+    let last_fits = if filled(last).len() == 1 {
+        values == 1 && last.len() == data.len()
+    } else {
         // A header is narrower than its rows only above row names or decimal commas.
-        let is_title = record.len() + 1 < filled(data).len() && data.as_slice().contains('.');
-        let is_one_column = filled(data).len() == 1 && record.len() == data.len();
-        filled(record).len() > 1 && !is_title || filled(record).len() == 1 && is_one_column
+        last.len() + 1 >= values || !data.as_slice().contains('.')
     };
-    let last = text.iter().rposition(|record| !filled(record).is_empty())?;
     let names =
         text.iter().rposition(|record| record.len() == data.len() && looks_like_names(record));
-    names.or(Some(last).filter(|&last| fits(&text[last])))
+    names.or(last_fits.then_some(text.len() - 1))
 }
 
 /// Reads the layout from the first records. An error comes with the record that it concerns.
@@ -72,8 +72,9 @@ pub fn detect(
         .iter()
         .position(|record| !wanted.is_empty() && wanted.iter().all(|name| holds(record, name)));
     let first_data = records.iter().enumerate().position(|(i, record)| {
-        is_data(record) && filled(record).len() > 1
-            || is_data(record) && records[i + 1..].iter().all(|later| later.len() == record.len())
+        is_data(record)
+            && (filled(record).len() > 1
+                || records[i + 1..].iter().all(|later| later.len() == record.len()))
     });
     let first_data = first_data.unwrap_or(records.len());
     let last_text = records[..first_data].iter().rposition(|record| !filled(record).is_empty());
@@ -82,9 +83,9 @@ pub fn detect(
         _ if expected.header == Some(false) => None,
         (Some(named), _) => Some(named),
         (None, None) => records.iter().position(|record| !filled(record).is_empty()),
-        (None, Some(data)) => {
-            header_above(&records[..first_data], data).or(expected.header.map(|_| first_data))
-        }
+        (None, Some(data)) => last_text
+            .and_then(|last| header_above(&records[..=last], data))
+            .or(expected.header.map(|_| first_data)),
     };
     if let Some(name) =
         required.iter().find(|name| header.is_none_or(|i| !holds(&records[i], name)))
