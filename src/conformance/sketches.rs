@@ -49,9 +49,9 @@ pub fn check_sketch<S: Sketch>(make: impl Fn(usize, usize) -> Result<S>) -> Resu
     awkward(&plain).into_iter().try_for_each(|(name, rows)| {
         run_case(name, || {
             let Ok(sketch) = filled(Batch::new(&rows)?) else { return Ok(()) };
-            let numbers =
+            let mut numbers =
                 summary(&sketch).unwrap_or_default().into_iter().chain(sketch.error_bound());
-            expect(numbers.into_iter().all(f64::is_finite), "its snapshot or bound is not finite")
+            expect(numbers.all(f64::is_finite), "its snapshot or bound is not finite")
         })
     })
 }

@@ -226,6 +226,7 @@ pub(crate) fn column_of(
 pub struct Unchecked<T>(pub(super) T);
 
 impl Unchecked<Row<'_>> {
+    /// Unlike [`Row::to_array`], this keeps the NaN of a gap, for the caller to refuse.
     pub(crate) fn into_array(self) -> Array1<f64> {
         Array1::from_shape_fn(self.0.dimension(), |j| self.0.values.get(j))
     }

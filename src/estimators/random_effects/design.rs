@@ -164,6 +164,11 @@ pub(super) struct Block {
 }
 
 impl Block {
+    /// How many rows the compression dropped. Each adds only the noise to the likelihood.
+    pub(super) fn compressed_away(&self) -> f64 {
+        (self.count - self.rows.nrows()) as f64
+    }
+
     /// With Z the rows' features and S the prior's covariance: y - Z mean, Z S and Z S Z'.
     pub(super) fn under(&self, prior: &Parameters) -> (Array1<f64>, Array2<f64>, Array2<f64>) {
         let z = self.rows.slice(s![.., ..-1]).to_owned();

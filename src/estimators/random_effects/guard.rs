@@ -4,7 +4,6 @@ use ndarray::{Array1, Array2, Axis, s};
 
 use super::design::{Design, Scaling};
 use super::likelihood::{NOISE_FLOOR, Parameters};
-
 use crate::linalg::{Tridiagonal, parallel};
 
 /// The shares of the slopes' variance that are spread evenly over all directions.
@@ -88,7 +87,7 @@ impl Guard {
         let likelihoods = |case: usize| {
             let (fit, task) = cases[case * stride];
             let block = design.block(task);
-            let compressed_away = (block.count - block.rows.nrows()) as f64;
+            let compressed_away = block.compressed_away();
             let mut table = Array2::zeros((PRIORS, guard.noises.len()));
             for (index, mut row) in table.rows_mut().into_iter().enumerate() {
                 let (misfit, _, signal) = block.under(&guard.prior(index, fit, &design.scaling));

@@ -51,8 +51,9 @@ pub enum Spread {
 /// Each task's coefficients are drawn from N(mu, L L' + Psi), and the likelihood is maximised with
 /// them integrated out, which is why five rows a task can be enough. With no settings it picks the
 /// rank, which may be 0, and the spread by the likelihood of held-out training tasks. It
-/// standardises inside and reports in the user's units; collinear columns need no care. A
-/// column that never varies in training has a slope of 0 in every new task too. A row of weight w has 1 / w of the noise variance.
+/// standardises inside and reports in the user's units; collinear columns need no care. A column
+/// that never varies in training has a slope of 0 in every new task too. A row of weight w has
+/// 1 / w of the noise variance.
 ///
 /// With m = min(rows, d) for a task, one evaluation costs O(sum m d r), or O(sum m^2 d) with a
 /// diagonal spread. The result is deterministic.

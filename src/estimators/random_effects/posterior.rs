@@ -30,10 +30,10 @@ struct Component {
 impl Component {
     fn new(block: &Block, prior: Parameters) -> Result<Self> {
         let (misfit, gains, signal) = block.under(&prior);
-        let (eigen, m) = (linalg::eigen(signal.view())?, misfit.len());
+        let eigen = linalg::eigen(signal.view())?;
         let mut gains = product(eigen.vectors.t(), gains.view());
         // What rounding leaves of a zero eigenvalue would be divided by a noise that may be tiny.
-        let cutoff = f64::EPSILON * m as f64 * linalg::max_abs(&eigen.values);
+        let cutoff = f64::EPSILON * misfit.len() as f64 * linalg::max_abs(&eigen.values);
         let eigenvalues = eigen.values.mapv(|value| if value > cutoff { value } else { 0.0 });
         gains
             .rows_mut()
@@ -43,7 +43,7 @@ impl Component {
             .for_each(|(mut row, _)| row.fill(0.0));
         Ok(Self {
             residuals: misfit.dot(&eigen.vectors),
-            compressed_away: (block.count - m) as f64,
+            compressed_away: block.compressed_away(),
             eigenvalues,
             gains,
             prior,
