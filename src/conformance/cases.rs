@@ -6,8 +6,9 @@ use ndarray::{Array2, ArrayView2, ShapeBuilder, s};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use crate::data::Batch;
 use crate::error::{Error, Result};
-use crate::geometry::{Batch, gaussian};
+use crate::geometry::gaussian;
 
 pub(super) fn run_case(name: &str, case: impl FnOnce() -> Result<()>) -> Result<()> {
     let problem = match catch_unwind(AssertUnwindSafe(case)) {

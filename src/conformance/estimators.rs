@@ -6,10 +6,9 @@ use ndarray::{Array1, Array2, s};
 
 use super::cases::{Cause, all_close, awkward, expect, for_each_layout, ordinary, run_case};
 use crate::control::Control;
+use crate::data::{AsBatch, Tasks};
 use crate::error::Result;
 use crate::estimators::{Estimator, Transfer};
-use crate::geometry::AsBatch;
-use crate::models::Tasks;
 
 const FEATURES: usize = 6;
 const TASKS: usize = 20;

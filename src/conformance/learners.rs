@@ -5,8 +5,9 @@ use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::cases::{Cause, all_close, awkward, expect, for_each_layout, ordinary, run_case};
+use crate::data::{Batch, Row};
 use crate::error::Result;
-use crate::geometry::{Batch, Row, Subspace};
+use crate::geometry::Subspace;
 use crate::online::OnlineLearner;
 
 const ROUNDS: usize = 30;

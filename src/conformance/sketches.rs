@@ -3,8 +3,8 @@
 use ndarray::{Array2, s};
 
 use super::cases::{Cause, all_close, awkward, expect, for_each_layout, ordinary, run_case};
+use crate::data::Batch;
 use crate::error::Result;
-use crate::geometry::Batch;
 use crate::online::Sketch;
 
 const ROWS: usize = 30;

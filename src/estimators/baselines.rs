@@ -5,9 +5,8 @@ use ndarray::ArrayRef1;
 use super::projected_ols::least_squares;
 use super::{Estimator, RandomEffects, TaskModel, Transfer};
 use crate::control::Control;
+use crate::data::{Batch, Family, Tasks, column_of};
 use crate::error::Result;
-use crate::geometry::{Batch, column_of};
-use crate::models::{Family, Tasks};
 
 /// Ignores the training tasks: minimum-norm least squares on the new task's rows, and the zero
 /// model if it has none. It is its own fit, so [`adapt`](Transfer::adapt) works at once.

@@ -4,8 +4,9 @@ use ndarray::{Array1, ArrayRef1, Axis};
 
 use super::{TaskModel, Transfer};
 use crate::centering::{Columns, is_rounding};
+use crate::data::{AsBatch, AsRow, Batch, column_of};
 use crate::error::{Result, ensure};
-use crate::geometry::{AsBatch, AsRow, Batch, Subspace, column_of};
+use crate::geometry::Subspace;
 use crate::linalg;
 
 /// The paper's Algorithm 2: the slopes are B pinv(X B) y, for the basis B of a subspace.

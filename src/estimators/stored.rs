@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::control::{FitReport, Termination};
+use crate::data::{TaskId, TaskIndex};
 use crate::error::Result;
-use crate::models::{TaskId, TaskIndex};
 use crate::saved::{Real, require, stored_forms};
 
 stored_forms! {

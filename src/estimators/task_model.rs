@@ -5,10 +5,9 @@ use rand::Rng;
 
 use super::forecast::{Effect, Forecast, check_level};
 use super::random_effects::Posterior;
+use crate::data::{AsBatch, AsRow, Batch, Family, column_of};
 use crate::error::{Error, Result, ensure};
-use crate::geometry::{AsBatch, AsRow, Batch, column_of};
 use crate::linalg::kernels::{self, flat};
-use crate::models::Family;
 
 /// One task's linear model, intercept + x . slopes, in the user's units.
 ///

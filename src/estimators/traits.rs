@@ -4,9 +4,9 @@ use ndarray::ArrayRef1;
 
 use super::TaskModel;
 use crate::control::{Control, FitReport};
+use crate::data::{AsBatch, AsRow, Batch, Family, Tasks, column_of};
 use crate::error::Result;
-use crate::geometry::{AsBatch, AsRow, Batch, Subspace, column_of};
-use crate::models::{Family, Tasks};
+use crate::geometry::Subspace;
 
 /// An estimator chosen at run time; see [`Estimator::boxed`].
 ///

@@ -3,9 +3,9 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use crate::centering::{Columns, is_rounding};
+use crate::data::Task;
 use crate::error::Result;
 use crate::linalg::{self, Eigen, kernels::flat};
-use crate::models::Task;
 
 /// What a task's own intercept takes from its rows. A centred feature is (x - center) * varying,
 /// so that a column which is constant but for rounding leaves nothing to fit.

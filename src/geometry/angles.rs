@@ -4,7 +4,8 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2};
 
 use ndarray::{Array1, Array2, s};
 
-use super::{AsBatch, Subspace};
+use super::Subspace;
+use crate::data::AsBatch;
 use crate::error::{Result, ensure};
 use crate::linalg::{self, product};
 

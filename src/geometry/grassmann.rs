@@ -2,7 +2,8 @@
 
 use ndarray::{Array2, ArrayView2, Axis};
 
-use super::{AsBatch, Subspace};
+use super::Subspace;
+use crate::data::AsBatch;
 use crate::error::{Error, Result, ensure};
 use crate::linalg::{self, product};
 

@@ -14,34 +14,20 @@
 //! ```
 
 mod angles;
-mod batch;
-mod entries;
 mod grassmann;
-mod owned;
 mod projection;
-mod roles;
-mod row;
 mod sampling;
-mod sparse;
 #[cfg(feature = "serde")]
 mod stored;
 mod subspace;
 mod transform;
-mod values;
-mod with_roles;
 
+pub use crate::data::{AsBatch, AsRow, Batch, Element, Row, SparseBatch};
 pub use angles::{PrincipalVectors, procrustes};
-pub use batch::{AsBatch, Batch};
 pub use projection::Residuals;
-pub use row::{AsRow, Row};
 pub use sampling::{UniformFrame, UniformSubspace};
-pub use sparse::SparseBatch;
 pub use subspace::Subspace;
-pub use values::Element;
 
-pub(crate) use owned::OwnedBatch;
 pub(crate) use projection::{clear_difference, span_loss};
-pub(crate) use roles::is_count;
-pub(crate) use row::{Unchecked, column_of};
 pub(crate) use sampling::gaussian;
 pub(crate) use transform::{RowMap, rows_in_cache};

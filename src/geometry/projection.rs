@@ -2,7 +2,8 @@
 
 use ndarray::{Array1, Array2, ArrayView1};
 
-use super::{AsBatch, AsRow, Row, Subspace};
+use super::Subspace;
+use crate::data::{AsBatch, AsRow, Row};
 use crate::error::{Result, ensure};
 use crate::linalg::{self, kernels};
 

@@ -6,7 +6,8 @@ use ndarray::{Array, Array2, Axis, ShapeBuilder};
 use rand::Rng;
 use rand_distr::{Distribution, StandardNormal};
 
-use super::{AsRow, Subspace, column_of};
+use super::Subspace;
+use crate::data::{AsRow, column_of};
 use crate::error::{Result, ensure};
 use crate::linalg;
 

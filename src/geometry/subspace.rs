@@ -2,8 +2,8 @@
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::AsBatch;
 use crate::control::Budget;
+use crate::data::AsBatch;
 use crate::error::{Result, ensure};
 use crate::linalg::{self, kernels};
 

@@ -5,10 +5,9 @@ use std::sync::OnceLock;
 
 use ndarray::Array2;
 
-use super::batch::{AsBatch, Batch};
-use super::row::Row;
 use super::subspace::Subspace;
 use crate::control::Budget;
+use crate::data::{AsBatch, Batch, Row};
 use crate::error::{Result, ensure};
 use crate::linalg::kernels::{flat, flat_mut};
 use crate::linalg::{self, Panels, TILE_ROWS, parallel};
@@ -47,7 +46,7 @@ impl RowMap {
     }
 
     /// Writes unchecked rows. Returns the largest magnitude, or infinity for NaN or a wrong width.
-    fn write_block<T: super::values::Sealed>(
+    fn write_block<T: crate::data::Sealed>(
         &self,
         rows: &Batch<'_>,
         part: Range<usize>,

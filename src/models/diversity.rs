@@ -1,7 +1,7 @@
 //! How well tasks cover their subspace.
 
+use crate::data::AsBatch;
 use crate::error::{Error, Result, ensure};
-use crate::geometry::AsBatch;
 use crate::linalg;
 
 /// The spread of tasks over a subspace of rank r, read from the second moment of their

@@ -4,10 +4,11 @@ use ndarray::{Array1, Array2, ArrayRef1, s};
 use rand::{Rng, RngExt};
 use rand_distr::{Poisson, StandardNormal, StudentT};
 
-use super::{Diversity, Family, TaskIndex, Tasks};
+use super::Diversity;
 use crate::control::Budget;
+use crate::data::{Batch, Family, OwnedBatch, TaskIndex, Tasks, column_of};
 use crate::error::{Error, Result, ensure};
-use crate::geometry::{Batch, OwnedBatch, Subspace, column_of, gaussian};
+use crate::geometry::{Subspace, gaussian};
 use crate::linalg::kernels;
 
 /// One sample may fill 16 GiB. More is taken for a mistake.

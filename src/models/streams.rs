@@ -5,8 +5,9 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::population::SAMPLE_BUDGET;
+use crate::data::column_of;
 use crate::error::{Result, ensure};
-use crate::geometry::{Subspace, column_of, gaussian};
+use crate::geometry::{Subspace, gaussian};
 use crate::linalg;
 
 /// A source of rows, one a round. Rounds count from 0.

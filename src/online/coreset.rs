@@ -7,8 +7,8 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::control::Budget;
+use crate::data::{AsRow, Row};
 use crate::error::{Result, ensure};
-use crate::geometry::{AsRow, Row};
 use crate::linalg;
 use crate::linalg::kernels::{self, flat, flat_mut};
 

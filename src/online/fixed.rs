@@ -4,8 +4,9 @@ use ndarray::Array2;
 use rand::{Rng, RngExt};
 
 use super::OnlineLearner;
+use crate::data::Row;
 use crate::error::{Result, ensure};
-use crate::geometry::{Row, Subspace};
+use crate::geometry::Subspace;
 
 /// Plays one subspace for ever: a baseline, or a trusted member of a portfolio.
 ///

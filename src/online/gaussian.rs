@@ -2,9 +2,10 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
+use crate::data::Row;
 use crate::error::Result;
 use crate::error::ensure::LARGEST;
-use crate::geometry::{Row, Subspace};
+use crate::geometry::Subspace;
 use crate::linalg::{self, kernels};
 
 /// Probabilistic PCA: these axes with these energies, and the rest of the total spread evenly.

@@ -7,8 +7,9 @@ use rand::Rng;
 
 use super::RegretBound;
 use super::gaussian::estimate_within;
+use crate::data::{AsRow, Row};
 use crate::error::{Result, ensure};
-use crate::geometry::{AsRow, Residuals, Row, Subspace};
+use crate::geometry::{Residuals, Subspace};
 
 /// Plays a subspace each round, is charged a row's squared distance to it, and then learns.
 ///

@@ -3,8 +3,9 @@
 use rand::{Rng, RngExt};
 
 use super::{OnlineLearner, RegretBound};
+use crate::data::AsBatch;
 use crate::error::{Error, Result, ensure};
-use crate::geometry::{AsBatch, Subspace};
+use crate::geometry::Subspace;
 use crate::linalg;
 
 /// The result of [`approximate`].

@@ -4,8 +4,9 @@ use ndarray::{Array1, Axis};
 
 use super::{Covariance, OnlineLearner, Sketch};
 use crate::control::{Budget, Control, Progress};
+use crate::data::AsBatch;
 use crate::error::{Error, Result, ensure};
-use crate::geometry::{AsBatch, Subspace};
+use crate::geometry::Subspace;
 use crate::linalg;
 
 /// What a learner lost over some rows.

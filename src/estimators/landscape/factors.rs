@@ -2,8 +2,9 @@
 
 use ndarray::{Array1, Array2, ArrayView2};
 
+use crate::data::AsBatch;
 use crate::error::{Result, ensure};
-use crate::geometry::{AsBatch, Subspace};
+use crate::geometry::Subspace;
 use crate::linalg::{self, product};
 
 /// U (t x r) and V (d x r), whose product U V' has each task's slopes in a row.

@@ -12,9 +12,9 @@ use ndarray::{Array1, ArrayRef1};
 use super::transform::TaskCenter;
 use super::{Estimator, Objective, Optimizer, ProjectedOls, TaskModel, Transfer};
 use crate::control::{Budget, Control, FitReport, Termination};
+use crate::data::{Batch, TaskId, TaskIndex, Tasks};
 use crate::error::{Result, ensure};
-use crate::geometry::{Batch, Subspace};
-use crate::models::{TaskId, TaskIndex, Tasks};
+use crate::geometry::Subspace;
 use objective::SearchUnits;
 
 pub use factors::{ConstraintSet, Factors};

@@ -9,12 +9,12 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::Factors;
+use crate::data::{Task, Tasks};
 use crate::error::{Result, ensure};
 use crate::estimators::Objective;
 use crate::estimators::transform::{TaskCenter, Whitening, compressed};
 use crate::linalg::kernels::{self, Upcoming, flat, flat_mut};
 use crate::linalg::{self, binary_scale, parallel, product};
-use crate::models::{Task, Tasks};
 
 /// One task's rows: the caller's own, or else centred, weighted and compressed.
 #[derive(Clone, Debug)]

@@ -9,12 +9,11 @@ use super::method::as_tasks;
 use super::settings::moment_settings;
 use super::sums::{MomentSums, ScaledRows};
 use crate::control::{Budget, Control, Merge, MergeQuality};
+use crate::data::{AsBatch, AsRow, Task, TaskId, TaskIndex, Tasks, collect_ids};
 use crate::error::{Result, ensure};
 use crate::estimators::Estimator;
-use crate::geometry::{AsBatch, AsRow};
 use crate::linalg::kernels::{self, flat, flat_mut};
 use crate::linalg::{self, parallel};
-use crate::models::{Task, TaskId, TaskIndex, Tasks, collect_ids};
 
 moment_settings! {
     /// The leading eigenvectors of the mean of y y~ x x~' over pairs of distinct rows of one task.

@@ -2,9 +2,10 @@
 
 use ndarray::{Array1, ArrayRef1, ArrayView1};
 
+use crate::data::Batch;
 use crate::error::Result;
 use crate::estimators::{ProjectedOls, TaskModel, Transfer};
-use crate::geometry::{Batch, Subspace};
+use crate::geometry::Subspace;
 
 /// The subspace of a moment matrix. It adapts by [`ProjectedOls`], with the fit's intercept.
 ///

@@ -6,10 +6,9 @@ use super::fit::MomentsFit;
 use super::settings::moment_settings;
 use super::sums::MomentSums;
 use crate::control::{Budget, Control, Merge, MergeQuality};
+use crate::data::{AsBatch, AsRow, Batch, TaskId, Tasks, column_of};
 use crate::error::{Result, ensure};
 use crate::estimators::Estimator;
-use crate::geometry::{AsBatch, AsRow, Batch, column_of};
-use crate::models::{TaskId, Tasks};
 
 moment_settings! {
     /// The paper's Algorithm 1: the leading eigenvectors of the mean of y^2 x x'. One pass,

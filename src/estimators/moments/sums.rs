@@ -4,13 +4,13 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use super::MomentsFit;
 use crate::control::Budget;
+use crate::data::{Batch, Tasks};
 use crate::error::{Error, Result, ensure};
 use crate::estimators::ProjectedOls;
 use crate::estimators::transform::{TaskCenter, Whitening, whitener};
-use crate::geometry::{Batch, Subspace};
+use crate::geometry::Subspace;
 use crate::linalg::kernels::{flat, flat_mut, vectorized};
 use crate::linalg::{self, binary_scale, parallel};
-use crate::models::Tasks;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct MomentSettings {

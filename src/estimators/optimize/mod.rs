@@ -8,8 +8,8 @@ mod objective;
 mod stopping;
 
 use crate::control::{Control, FitReport, Termination};
+use crate::data::column_of;
 use crate::error::{Result, ensure};
-use crate::geometry::column_of;
 use line::Iterate;
 use stopping::{Referee, StoppingRule};
 

@@ -13,12 +13,14 @@ use super::prior::Prior;
 use super::search::selection::Candidate;
 use super::summary::{Notes, Summary};
 use crate::control::FitReport;
+use crate::data::{
+    AsBatch, AsRow, Batch, Encoded, Table, TaskId, TaskIndex, Tasks, collect_ids, column_of,
+};
 use crate::error::{Result, ensure};
 use crate::estimators::forecast::check_level;
 use crate::estimators::{Forecast, TaskModel, Transfer};
-use crate::geometry::{AsBatch, AsRow, Batch, Subspace, column_of};
+use crate::geometry::Subspace;
 use crate::linalg::parallel;
-use crate::models::{Encoded, Table, TaskId, TaskIndex, Tasks, collect_ids};
 
 /// The result of [`RandomEffects`](super::RandomEffects): a [`Prior`], and what is known of each
 /// task. It can be [read](Self::summary), and [served](Self::update).

@@ -2,9 +2,9 @@
 
 use super::predict::population::Population;
 use super::predict::posterior::residuals;
+use crate::data::{Family, Tasks};
 use crate::error::Result;
 use crate::linalg::parallel;
-use crate::models::{Family, Tasks};
 
 /// A row that lies far from its task's fit; see [`outliers`](super::RandomEffectsFit::outliers).
 ///

@@ -9,11 +9,11 @@ use super::model::parameters::Parameters;
 use super::predict::guard::Guard;
 use super::predict::population::Population;
 use super::predict::posterior::Posterior;
+use crate::data::{AsBatch, AsRow, Batch, Encoded, Family, Schema, Table, column_of};
 use crate::error::{Error, Result, ensure};
 use crate::estimators::{Effect, TaskModel, Transfer};
-use crate::geometry::{AsBatch, AsRow, Batch, Subspace, column_of};
+use crate::geometry::Subspace;
 use crate::linalg;
-use crate::models::{Encoded, Family, Schema, Table};
 
 /// A normal distribution N(mu, L L' + Psi) of tasks' coefficients, with the noise variance: all
 /// that is needed to [`adapt`](Transfer::adapt). It holds no training rows, and clones cheaply.

@@ -7,8 +7,8 @@ use super::model::parameters::{Shape, Spread};
 use super::predict::population::Population;
 use super::search::selection::Candidate;
 use crate::control::Budget;
+use crate::data::{Family, Tasks};
 use crate::error::{Error, Result, ensure};
-use crate::models::{Family, Tasks};
 
 /// The default estimator: a linear mixed model whose covariance is low rank plus a [`Spread`].
 ///

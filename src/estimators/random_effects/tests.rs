@@ -11,9 +11,9 @@ use super::model::parameters::Parameters;
 use super::rows::response::Response;
 use super::rows::working::Working;
 use super::*;
+use crate::data::{Family, Tasks};
 use crate::geometry::gaussian;
 use crate::linalg;
-use crate::models::{Family, Tasks};
 
 /// The textbook formula, with each task's covariance formed from its uncompressed rows.
 fn obvious_value(tasks: &Tasks, design: &Design<'_>, parameters: &Parameters) -> f64 {

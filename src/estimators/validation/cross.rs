@@ -6,11 +6,10 @@ use ndarray::Axis;
 
 use super::score::{Comparison, Outcome, Score, stranger};
 use crate::control::Control;
+use crate::data::{OwnedBatch, Tasks};
 use crate::error::{Result, ensure};
 use crate::estimators::{Alone, Estimator, Pooled, Transfer};
-use crate::geometry::OwnedBatch;
 use crate::linalg::parallel;
-use crate::models::Tasks;
 
 fn score_tasks<T: Transfer + ?Sized>(fit: &T, tasks: &Tasks, shots: usize) -> Result<Vec<Outcome>> {
     let stranger = stranger(fit, tasks.dimension());

@@ -6,10 +6,10 @@ use ndarray::Array1;
 
 use super::score::{Comparison, Outcome, Score, stranger};
 use crate::control::Control;
+use crate::data::{Task, Tasks};
 use crate::error::{Error, Result};
 use crate::estimators::{Estimator, Transfer};
 use crate::linalg::parallel;
-use crate::models::{Task, Tasks};
 
 /// How a fit forecast the future of its tasks. It prints as a verdict; see [`ForwardValidation`].
 ///

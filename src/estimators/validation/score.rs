@@ -2,12 +2,11 @@
 
 use ndarray::{Array1, ArrayView1};
 
+use crate::data::{Batch, Family, TaskId};
 use crate::error::{Result, ensure};
 use crate::estimators::digits::short;
 use crate::estimators::{TaskModel, Transfer};
-use crate::geometry::Batch;
 use crate::linalg;
-use crate::models::{Family, TaskId};
 
 /// How well a fit predicted rows that it had not seen, as [`evaluate`](super::evaluate) and
 /// [`CrossValidation`](super::CrossValidation) report it.

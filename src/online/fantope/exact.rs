@@ -5,8 +5,9 @@ use rand::{Rng, RngExt};
 
 use super::play::{Play, inclusion_probabilities, left_out};
 use crate::control::Budget;
+use crate::data::Row;
 use crate::error::{Result, ensure};
-use crate::geometry::{Row, Subspace, clear_difference};
+use crate::geometry::{Subspace, clear_difference};
 use crate::linalg::{self, kernels};
 use crate::online::gaussian::Gaussian;
 use crate::online::{OnlineLearner, RegretBound};

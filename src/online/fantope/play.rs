@@ -1,6 +1,7 @@
 //! Random subspaces that include each of some axes with a given probability.
 
-use crate::geometry::{Row, Subspace, span_loss};
+use crate::data::Row;
+use crate::geometry::{Subspace, span_loss};
 
 /// The projection of `rate * values` onto { 0 <= p <= 1, sum p = rank }: clip(. - theta, 0, 1).
 pub(super) fn inclusion_probabilities(

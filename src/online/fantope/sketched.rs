@@ -5,8 +5,9 @@ use rand::{Rng, RngExt};
 
 use super::play::{Play, inclusion_probabilities, left_out};
 use crate::control::Budget;
+use crate::data::Row;
 use crate::error::{Result, ensure};
-use crate::geometry::{Row, Subspace};
+use crate::geometry::Subspace;
 use crate::linalg::kernels::{self, flat};
 use crate::online::gaussian::Gaussian;
 use crate::online::sketch::LowRank;

@@ -7,8 +7,9 @@ use rand::Rng;
 use super::experts::Experts;
 use super::tree::over_budget;
 use super::{Diameters, Partition, SphericalTree};
+use crate::data::Row;
 use crate::error::{Result, ensure};
-use crate::geometry::{Row, Subspace};
+use crate::geometry::Subspace;
 use crate::linalg::{self, heaviest};
 use crate::online::{Coreset, LearningRate, MassTree, OnlineLearner, RegretBound, RowSampler};
 

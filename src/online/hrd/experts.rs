@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use super::{Partition, Split};
+use crate::data::Row;
 use crate::error::{Error, Result, ensure};
-use crate::geometry::{Row, Subspace, span_loss};
+use crate::geometry::{Subspace, span_loss};
 use crate::linalg::kernels;
 use crate::online::{LearningRate, MassTree};
 

@@ -6,8 +6,8 @@ use std::ops::Range;
 use ndarray::Array1;
 
 use crate::control::Budget;
+use crate::data::{AsRow, column_of};
 use crate::error::{Result, ensure};
-use crate::geometry::{AsRow, column_of};
 use crate::linalg;
 
 /// Halving an angle more often would pass the resolution of `f64`.

@@ -8,8 +8,8 @@ use super::experts::Experts;
 use super::polar::child_count;
 use super::practical::POOL;
 use super::{Diameters, Distance, ExactHrd, Hrd, Partition, Schedule, SphericalTree, SplitRule};
+use crate::data::Row;
 use crate::error::{Result, ensure};
-use crate::geometry::Row;
 use crate::linalg::kernels::{self, flat};
 use crate::online::{Coreset, MassTree, OnlineLearner, RowSampler};
 use crate::saved::{

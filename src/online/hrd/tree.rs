@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::polar::{self, child_count};
 use super::{Diameters, Partition, PolarBox, Schedule, Split, SplitRule};
+use crate::data::AsRow;
 use crate::error::{Error, Result, ensure};
-use crate::geometry::AsRow;
 use crate::online::RegretBound;
 
 /// Smaller boxes are beyond what `f64` can place a point in.

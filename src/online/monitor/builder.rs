@@ -10,8 +10,8 @@ use super::tuning::{
 };
 use super::waiting::Waiting;
 use crate::control::Budget;
+use crate::data::{AsBatch, Batch};
 use crate::error::{Result, ensure};
-use crate::geometry::{AsBatch, Batch};
 
 /// The settings of a [`Monitor`]. None needs tuning.
 ///

@@ -12,8 +12,8 @@ use super::training::Replay;
 use super::tuning::Tuning;
 use super::units::entries;
 use super::waiting::{Scored, Waiting};
+use crate::data::{AsRow, Batch, Row};
 use crate::error::{Error, Result};
-use crate::geometry::{AsRow, Batch, Row};
 
 /// Watches a stream of sensor readings. For each row it says how strange it is, which sensors are
 /// to blame, and what the missing ones probably read.

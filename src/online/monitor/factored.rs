@@ -12,8 +12,8 @@ use super::dynamics::{
 };
 use super::tuning::Tuning;
 use crate::control::Budget;
+use crate::data::Batch;
 use crate::error::Result;
-use crate::geometry::Batch;
 use crate::linalg::kernels::{self, flat};
 use crate::linalg::{self, product};
 use crate::online::sketch::{IncrementalSvd, Sketch};

@@ -11,8 +11,8 @@ use super::sums::{Model, RowSums};
 use super::thresholds::Thresholds;
 use super::tuning::{FOLDS, MOST_PASSES, SETTLED, Tuning};
 use super::units::{Units, Wanderer, entries};
+use crate::data::Batch;
 use crate::error::Result;
-use crate::geometry::Batch;
 
 /// A run through some rows, which scores each from the second on.
 #[derive(Debug)]

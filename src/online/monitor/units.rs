@@ -5,8 +5,8 @@ use ndarray::aview1;
 use super::tuning::{FEWEST_READINGS, GLITCH, Tuning};
 use super::wandering::Suspicion;
 use crate::centering::{Columns, is_rounding};
+use crate::data::{Batch, Row};
 use crate::error::{Error, Result};
-use crate::geometry::{Batch, Row};
 use crate::linalg::kernels::vectorized;
 
 /// A row's entries, with NaN in each gap.

@@ -1,7 +1,7 @@
 //! The crate's own learners as one type.
 
+use crate::data::Row;
 use crate::error::Result;
-use crate::geometry::Row;
 use crate::online::learner::forward_learner;
 use crate::online::{
     Covariance, ExactHrd, Fantope, Fixed, FrequentDirections, Hrd, IncrementalSvd, OnlineLearner,

@@ -11,8 +11,9 @@ use rand::Rng;
 
 use super::{Fantope, IncrementalSvd, OnlineLearner, RegretBound, SketchLearner, SketchedFantope};
 use crate::control::Budget;
+use crate::data::Row;
 use crate::error::{Error, Result, ensure};
-use crate::geometry::{Residuals, Row, Subspace};
+use crate::geometry::{Residuals, Subspace};
 use crate::linalg::{draw, heaviest, parallel};
 
 pub use builtin::BuiltinLearner;

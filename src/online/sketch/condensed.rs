@@ -9,7 +9,8 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2};
 
 use super::tally::{StreamTally, WIDE};
-use crate::geometry::{Batch, rows_in_cache};
+use crate::data::Batch;
+use crate::geometry::rows_in_cache;
 use crate::linalg::{self, Panels, kernels::flat_mut, parallel};
 
 /// The sums V B'B and V B'B V' over some rows, and their tally.

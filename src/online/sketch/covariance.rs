@@ -7,8 +7,9 @@ use ndarray::{Array1, Array2, Axis};
 use super::tally::StreamTally;
 use super::{Pca, Sketch, SketchBuilder};
 use crate::control::{Merge, MergeQuality};
+use crate::data::Batch;
 use crate::error::{Result, ensure};
-use crate::geometry::{Batch, Subspace};
+use crate::geometry::Subspace;
 use crate::linalg::{self, BLOCK_ROWS, GramBuffer, kernels, parallel};
 
 /// Exact PCA from the d x d sum of squares. It merges exactly.

@@ -9,8 +9,9 @@ use super::condensed::Condensed;
 use super::pca::Pca;
 use super::spectrum::Spectrum;
 use super::tally::{StreamTally, WIDE};
+use crate::data::{Batch, Row};
 use crate::error::{Result, ensure};
-use crate::geometry::{Batch, Row, Subspace};
+use crate::geometry::Subspace;
 use crate::linalg::kernels::flat;
 use crate::linalg::{self, parallel};
 

@@ -11,8 +11,8 @@ use ndarray::{Array2, s};
 
 use super::engine::LowRank;
 use super::rotation::Rotation;
+use crate::data::Batch;
 use crate::error::Result;
-use crate::geometry::Batch;
 use crate::linalg::kernels::{flat, flat_mut};
 use crate::linalg::{self, RowProducts, ShiftedSparse, parallel, product};
 

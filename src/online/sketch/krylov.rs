@@ -11,8 +11,9 @@ use super::tally::StreamTally;
 use super::traits::Sketch;
 use crate::centering::Columns;
 use crate::control::{Budget, Control};
+use crate::data::{AsBatch, Batch};
 use crate::error::{Result, ensure};
-use crate::geometry::{AsBatch, Batch, RowMap, Subspace, rows_in_cache};
+use crate::geometry::{RowMap, Subspace, rows_in_cache};
 use crate::linalg::kernels::{self, flat};
 use crate::linalg::{self, LeadingSearch, Operator, parallel};
 

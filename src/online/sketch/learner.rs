@@ -3,8 +3,9 @@
 use ndarray::Array1;
 
 use super::{Covariance, FrequentDirections, IncrementalSvd, Sketch};
+use crate::data::Row;
 use crate::error::{Result, ensure};
-use crate::geometry::{Residuals, Row, Subspace};
+use crate::geometry::{Residuals, Subspace};
 use crate::online::OnlineLearner;
 use crate::online::gaussian::{Gaussian, completed};
 

@@ -3,8 +3,8 @@
 use super::engine::LowRank;
 use super::{Pca, Sketch, SketchBuilder};
 use crate::control::{Merge, MergeQuality};
+use crate::data::{Batch, Row};
 use crate::error::Result;
-use crate::geometry::{Batch, Row};
 
 macro_rules! low_rank_sketch {
     ($(#[$doc:meta])* $name:ident, $shrinks:expr, $quality:ident) => {

@@ -2,10 +2,9 @@
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
+use crate::data::{AsBatch, AsRow, Row, column_of};
 use crate::error::{Result, ensure};
-use crate::geometry::{
-    AsBatch, AsRow, Residuals, Row, RowMap, Subspace, clear_difference, column_of,
-};
+use crate::geometry::{Residuals, RowMap, Subspace, clear_difference};
 use crate::linalg::{self, kernels::flat};
 use crate::online::gaussian::Gaussian;
 

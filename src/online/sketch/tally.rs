@@ -9,8 +9,9 @@ use ndarray::Array1;
 
 use super::pca::Pca;
 use crate::centering::{Columns, RunningMean, is_rounding};
+use crate::data::{Batch, Row};
 use crate::error::{Result, ensure};
-use crate::geometry::{Batch, Row, Subspace};
+use crate::geometry::Subspace;
 use crate::linalg::kernels::{self, vectorized};
 use crate::linalg::parallel;
 

@@ -3,8 +3,8 @@
 use std::fmt::Debug;
 
 use super::pca::Pca;
+use crate::data::{AsBatch, AsRow, Batch, Row};
 use crate::error::Result;
-use crate::geometry::{AsBatch, AsRow, Batch, Row};
 
 /// A summary of rows, of a size that does not grow with them.
 ///

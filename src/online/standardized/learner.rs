@@ -4,8 +4,9 @@ use ndarray::Array1;
 use rand::Rng;
 
 use super::sensor::{Sensor, SpikeRule};
+use crate::data::Row;
 use crate::error::{Result, ensure};
-use crate::geometry::{Residuals, Row, Subspace};
+use crate::geometry::{Residuals, Subspace};
 use crate::online::OnlineLearner;
 
 /// Gives any learner rows that are centred and scaled, column by column, by past rows only.

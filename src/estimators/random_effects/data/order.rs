@@ -4,7 +4,7 @@
 //! of the tasks. Nor does the order change when a column is shifted or rescaled.
 
 use super::scaling::Scaling;
-use crate::models::{Task, Tasks};
+use crate::data::{Task, Tasks};
 
 /// The tasks' numbers: by size, then by their sorted targets, and then by their features.
 pub fn canonical(tasks: &Tasks, scaling: &Scaling) -> Vec<usize> {

@@ -8,9 +8,9 @@ use ndarray::{Array1, Array2, s};
 
 use super::scaling::{Remainder, Scaling};
 use super::shards::Peers;
+use crate::data::{Schema, Tasks};
 use crate::error::Result;
 use crate::linalg::{self, kernels::flat, kernels::flat_mut};
-use crate::models::{Schema, Tasks};
 
 /// The share of its spread below which what is left of a column becomes a remainder.
 #[derive(Clone, Copy)]

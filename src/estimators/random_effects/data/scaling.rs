@@ -4,10 +4,10 @@ use ndarray::{Array1, ArrayView1, ArrayView2, Axis, s};
 
 use super::shards::Peers;
 use crate::centering::{Columns, is_rounding};
+use crate::data::{Schema, Tasks};
 use crate::error::{Result, ensure};
 use crate::linalg::kernels::{self, flat, flat_mut};
 use crate::linalg::packs::{LANES, Pack};
-use crate::models::{Schema, Tasks};
 
 /// What every indicator is multiplied by. Two levels then lie as far apart as those of an even
 /// standardised column, and a rare level is not blown up.

@@ -1,7 +1,7 @@
 //! Sums over tasks that are held in several places.
 
+use crate::data::{Schema, Tasks};
 use crate::error::{Error, Result};
-use crate::models::{Schema, Tasks};
 
 /// The link between workers that each hold some of the tasks; see
 /// [`RandomEffects::fit_shard`](crate::estimators::RandomEffects::fit_shard).

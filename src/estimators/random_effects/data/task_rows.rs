@@ -3,9 +3,8 @@
 use ndarray::{Array2, Axis};
 
 use super::scaling::Scaling;
-use crate::geometry::{Batch, OwnedBatch};
+use crate::data::{Batch, Family, OwnedBatch};
 use crate::linalg::kernels::{self, flat_mut};
-use crate::models::Family;
 
 /// All of a row but its features.
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,7 @@
 //! Finding the drift's two parameters, around the Gaussian fit, and deciding whether to keep it.
 
 use super::stage::Stage;
+use crate::data::Tasks;
 use crate::error::Result;
 use crate::estimators::random_effects::model::evidence::Sample;
 use crate::estimators::random_effects::model::parameters::{Parameters, Shape};
@@ -9,7 +10,6 @@ use crate::estimators::random_effects::rows::working::Working;
 use crate::estimators::random_effects::search::climb::{Climber, rough_tolerance};
 use crate::estimators::random_effects::search::start::reshape;
 use crate::estimators::random_effects::search::tuning::*;
-use crate::models::Tasks;
 
 #[derive(Clone)]
 struct Attempt {

@@ -19,9 +19,9 @@ use super::search::selection::{self, Choice};
 use super::search::start::reshape;
 use super::settings::RandomEffects;
 use crate::control::Control;
+use crate::data::{Family, Tasks};
 use crate::error::Result;
 use crate::estimators::Estimator;
-use crate::models::{Family, Tasks};
 
 use plan::Plan;
 use stage::{Fitted, Stage, rounds};

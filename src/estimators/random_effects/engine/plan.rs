@@ -4,6 +4,7 @@ use super::columns::{self, pilot};
 use super::drifting;
 use super::stage::{Stage, rounds};
 use super::warm::Carry;
+use crate::data::{Family, Tasks};
 use crate::error::{Error, Result};
 use crate::estimators::random_effects::data::order;
 use crate::estimators::random_effects::data::remainders::Nearness;
@@ -18,7 +19,6 @@ use crate::estimators::random_effects::search::climb::Climber;
 use crate::estimators::random_effects::search::selection::Open;
 use crate::estimators::random_effects::search::tuning::*;
 use crate::estimators::random_effects::settings::RandomEffects;
-use crate::models::{Family, Tasks};
 
 pub struct Plan<'a> {
     pub settings: &'a RandomEffects,

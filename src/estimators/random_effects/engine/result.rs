@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::plan::Plan;
 use super::stage::Fitted;
 use crate::control::{FitReport, Termination};
+use crate::data::Family;
 use crate::error::Result;
 use crate::estimators::random_effects::fit::{RandomEffectsFit, Served};
 use crate::estimators::random_effects::model::evidence::Sample;
@@ -21,7 +22,6 @@ use crate::estimators::random_effects::search::climb::rough_tolerance;
 use crate::estimators::random_effects::search::selection::Candidate;
 use crate::estimators::random_effects::summary::Notes;
 use crate::linalg::parallel;
-use crate::models::Family;
 
 fn is_confounded(fitted: &Fitted<'_>) -> bool {
     fitted.design.scaling.intercept && fitted.design.scatter.within().is_none()

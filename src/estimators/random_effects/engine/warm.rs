@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use ndarray::{Array1, Array2, ArrayView1};
 
+use crate::data::{Schema, Tasks};
 use crate::error::{Error, Result, ensure};
 use crate::estimators::random_effects::data::scaling::Scaling;
 use crate::estimators::random_effects::model::parameters::Parameters;
 use crate::estimators::random_effects::predict::guard::Guard;
 use crate::estimators::random_effects::predict::population::Population;
 use crate::estimators::random_effects::settings::RandomEffects;
-use crate::models::{Schema, Tasks};
 
 pub struct Carry<'a> {
     old: &'a Population,

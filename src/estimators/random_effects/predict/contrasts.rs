@@ -1,7 +1,7 @@
 //! The effects that a user reads, as combinations of the standard coefficients.
 
+use crate::data::Schema;
 use crate::estimators::random_effects::data::scaling::Scaling;
-use crate::models::Schema;
 
 pub const INTERCEPT: &str = "(intercept)";
 

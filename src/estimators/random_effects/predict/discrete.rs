@@ -1,11 +1,11 @@
 //! The distribution of a count or of successes, whose predictor is a mixture of normals.
 
 use super::mixture::{self, Normal};
+use crate::data::Family;
 use crate::estimators::random_effects::model::marginals::Marginal;
 use crate::estimators::random_effects::rows::logistic::{Logistic, softplus, walk};
 use crate::estimators::random_effects::rows::response::Response;
 use crate::linalg::normalize_log_weights;
-use crate::models::Family;
 
 pub struct Discrete<'a> {
     pub response: &'a Response,

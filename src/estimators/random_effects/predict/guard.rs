@@ -2,6 +2,7 @@
 
 use ndarray::{Array1, Array2, Axis, s};
 
+use crate::data::Family;
 use crate::error::Result;
 use crate::estimators::random_effects::data::design::Design;
 use crate::estimators::random_effects::data::scaling::Scaling;
@@ -10,7 +11,6 @@ use crate::estimators::random_effects::model::parameters::Parameters;
 use crate::estimators::random_effects::model::posterior::log_likelihoods;
 use crate::linalg::kernels::{dot, flat, flat_mut};
 use crate::linalg::{normalize_log_weights, parallel};
-use crate::models::Family;
 
 const BLURS: [f64; 8] = [0.0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0];
 const WIDE_WEIGHT: f64 = 0.02;

@@ -7,6 +7,7 @@ use ndarray::{Array1, Array2, ArrayRef1, Axis, s};
 use super::guard::Guard;
 use super::uncertainty::Uncertainty;
 use crate::control::Budget;
+use crate::data::{Batch, Schema, column_of};
 use crate::error::{Error, Result, ensure};
 use crate::estimators::random_effects::data::scaling::Scaling;
 use crate::estimators::random_effects::data::task_rows::TaskRows;
@@ -15,9 +16,8 @@ use crate::estimators::random_effects::model::parameters::Parameters;
 use crate::estimators::random_effects::rows::drift::Drift;
 use crate::estimators::random_effects::rows::factor::{Factor, Level};
 use crate::estimators::random_effects::rows::response::Response;
-use crate::geometry::{Batch, Subspace, column_of};
+use crate::geometry::Subspace;
 use crate::linalg::{self, kernels::flat};
-use crate::models::Schema;
 
 #[derive(Clone, Debug)]
 pub struct Population {

@@ -11,14 +11,14 @@ use super::guard::Guard;
 use super::history::History;
 use super::population::Population;
 use super::predictive::{Extras, Predictive};
+use crate::data::{Batch, Schema};
 use crate::error::{Result, ensure};
 use crate::estimators::forecast::{Effect, RowForecast};
 use crate::estimators::random_effects::data::task_rows::TaskRows;
 use crate::estimators::random_effects::model::parameters::Parameters;
 use crate::estimators::random_effects::rows::drift::Smoother;
-use crate::geometry::{Batch, gaussian};
+use crate::geometry::gaussian;
 use crate::linalg::{self, kernels};
-use crate::models::Schema;
 
 #[derive(Clone, Debug)]
 pub struct Posterior {

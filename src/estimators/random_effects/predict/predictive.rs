@@ -8,8 +8,8 @@ use super::belief::Belief;
 use super::discrete::Discrete;
 use super::mixture::{self, Normal};
 use super::population::Population;
+use crate::data::Family;
 use crate::estimators::random_effects::model::posterior::Estimate;
-use crate::models::Family;
 
 /// A row's predictor under one prior and noise variance.
 struct State {

@@ -3,12 +3,12 @@
 use ndarray::{Array1, Array2, Axis};
 
 use super::contrasts::contrasts;
+use crate::data::Schema;
 use crate::error::Result;
 use crate::estimators::random_effects::model::evidence::Sample;
 use crate::estimators::random_effects::model::information::Information;
 use crate::estimators::random_effects::model::parameters::{Parameters, Penalty};
 use crate::linalg::{self, length};
-use crate::models::Schema;
 
 #[derive(Clone, Debug)]
 pub struct Uncertainty {

@@ -13,10 +13,10 @@ use super::cells::Cells;
 use super::factor::{Factor, Level};
 use super::level_sums::LevelSums;
 use super::response::Stride;
+use crate::data::Tasks;
 use crate::error::{Error, Result, ensure};
 use crate::estimators::random_effects::data::task_rows::Site;
 use crate::estimators::random_effects::model::marginals::Marginal;
-use crate::models::Tasks;
 
 /// The levels' numbers index arrays.
 const MOST_LEVELS: usize = 1 << 24;

@@ -10,9 +10,9 @@ use std::f64::consts::{PI, TAU};
 use libm::lgamma;
 
 use super::logistic::{Logistic, rising};
+use crate::data::Family;
 use crate::estimators::random_effects::data::task_rows::{Mark, Site};
 use crate::estimators::random_effects::model::marginals::Marginal;
-use crate::models::Family;
 
 /// Student's t keeps a variance, and is normal for all purposes at the upper end.
 const FREEDOMS: [f64; 2] = [2.5, 100.0];

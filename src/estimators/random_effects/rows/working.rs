@@ -7,6 +7,7 @@ use super::crossing::Crossing;
 use super::drift::{Drift, Filter};
 use super::level_sums::LevelSums;
 use super::response::{RATE_POWER, Response, Stride};
+use crate::data::{Family, Tasks};
 use crate::error::{Result, ensure};
 use crate::estimators::random_effects::data::design::{Axes, Design, GaussianRows};
 use crate::estimators::random_effects::data::scaling::Scaling;
@@ -16,7 +17,6 @@ use crate::estimators::random_effects::model::marginals::Predictors;
 use crate::estimators::random_effects::model::parameters::{Parameters, Penalty, Root};
 use crate::linalg::kernels::{flat, flat_mut};
 use crate::linalg::parallel;
-use crate::models::{Family, Tasks};
 
 pub struct Working<'a> {
     pub tasks: &'a Tasks,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::control::Budget;
+use crate::data::{Family, Schema};
 use crate::error::Result;
 use crate::estimators::random_effects::data::scaling::{Remainder, Scaling};
 use crate::estimators::random_effects::model::marginals::Marginal;
@@ -16,7 +17,6 @@ use crate::estimators::random_effects::prior::Prior;
 use crate::estimators::random_effects::rows::drift::{Drift, LARGEST_RATIO};
 use crate::estimators::random_effects::rows::factor::{Factor, Level};
 use crate::estimators::random_effects::rows::response::Response;
-use crate::models::{Family, Schema};
 use crate::saved::{
     Matrix, Migrate, Real, Stored, Vector, require, serde_via_stored, stored_forms,
 };

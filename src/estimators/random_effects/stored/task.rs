@@ -2,14 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::{Family, is_count};
 use crate::error::Result;
 use crate::estimators::random_effects::data::block::Block;
 use crate::estimators::random_effects::data::task_rows::{Mark, TaskRows};
 use crate::estimators::random_effects::predict::history::History;
 use crate::estimators::random_effects::predict::posterior::Posterior;
 use crate::estimators::random_effects::prior::Prior;
-use crate::geometry::is_count;
-use crate::models::Family;
 use crate::saved::{self, Matrix, Real, require, stored_forms};
 
 stored_forms! {

@@ -4,6 +4,7 @@ use ndarray::{Array1, aview1};
 
 use super::warning::{Notes, Warning};
 use crate::control::FitReport;
+use crate::data::{Family, Schema};
 use crate::estimators::Effect;
 use crate::estimators::random_effects::model::parameters::{Root, Shape, Spread};
 use crate::estimators::random_effects::predict::contrasts::{
@@ -13,7 +14,6 @@ use crate::estimators::random_effects::predict::mixture::{self, Normal};
 use crate::estimators::random_effects::predict::population::Population;
 use crate::estimators::random_effects::predict::uncertainty::Uncertainty;
 use crate::linalg::{self, kernels};
-use crate::models::{Family, Schema};
 
 /// A fit of [random effects](crate::estimators::RandomEffects) as a table. Print it, or read its fields.
 ///

@@ -1,7 +1,7 @@
 //! A table as rows of numbers.
 
+use crate::data::{AsBatch, Batch, OwnedBatch, Unchecked};
 use crate::error::Result;
-use crate::geometry::{AsBatch, Batch, OwnedBatch, Unchecked};
 
 /// A [`Table`](crate::models::Table) as its [`Schema`](crate::models::Schema) encodes it. Pass it
 /// wherever a call takes rows: its weights, exposures, trials, times and levels go with it.

@@ -5,8 +5,8 @@ use std::fmt::Display;
 
 use ndarray::Array2;
 
+use crate::data::{AsRow, Batch, OwnedBatch};
 use crate::error::{Error, Result, ensure};
-use crate::geometry::{AsRow, Batch, OwnedBatch};
 
 /// Texts, each held once.
 #[derive(Clone, Debug, Default)]

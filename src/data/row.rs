@@ -23,7 +23,7 @@ use crate::linalg::{SparseRow, kernels};
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Row<'a> {
-    pub(super) values: Values<'a>,
+    pub(crate) values: Values<'a>,
     pub(super) weight: f64,
     pub(super) entry_weights: Option<Values<'a>>,
     pub(super) gaps: bool,

@@ -9,8 +9,8 @@ use rand_xoshiro::SplitMix64;
 use super::family::Family;
 use super::table::{Schema, Table};
 use super::task_id::{TaskId, TaskIndex, collect_ids};
+use crate::data::{AsBatch, AsRow, Batch, OwnedBatch, column_of};
 use crate::error::{Error, Result, ensure};
-use crate::geometry::{AsBatch, AsRow, Batch, OwnedBatch, column_of};
 use crate::linalg::kernels::{flat, vectorized};
 
 /// Many regression tasks over the same d features. It owns one copy of the rows, grouped by task.
@@ -93,7 +93,7 @@ impl Tasks {
     }
 
     /// From checked rows that are grouped already.
-    pub(super) fn assemble(
+    pub(crate) fn assemble(
         rows: OwnedBatch,
         y: Array1<f64>,
         starts: Vec<usize>,

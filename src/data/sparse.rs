@@ -10,7 +10,7 @@ use crate::linalg::SparseMatrix;
 /// Rows that are mostly zeros, such as counts of words, held as their non-zeros alone.
 ///
 /// Pass a reference to it wherever a call takes rows. [`Krylov`](crate::online::Krylov), the
-/// low-rank sketches, and the `transform` and losses of a [`Subspace`](super::Subspace) or a
+/// low-rank sketches, and the `transform` and losses of a [`Subspace`](crate::geometry::Subspace) or a
 /// [`Pca`](crate::online::Pca) work on the non-zeros, and centre without filling the rows in. Other
 /// calls treat the rows as dense. For row weights, wrap it in a [`Batch`].
 ///

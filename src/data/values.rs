@@ -148,7 +148,7 @@ fn all_in_range<T: Sealed>(view: ArrayView1<'_, T>) -> bool {
 }
 
 impl Values<'_> {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match self {
             Self::F64(view) => view.len(),
             Self::F32(view) => view.len(),
@@ -186,7 +186,7 @@ impl Values<'_> {
     }
 
     /// Writes (x - center) * factors. Returns their largest magnitude, or infinity if one is NaN.
-    pub(super) fn write_mapped<T: Sealed>(
+    pub(crate) fn write_mapped<T: Sealed>(
         &self,
         center: &[f64],
         factors: &[f64],

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use crate::data::{Batch, is_count};
 use crate::error::{Error, Result};
-use crate::geometry::{Batch, is_count};
 
 /// The kind of a target, and how it depends on a row's *linear predictor*: the task's intercept
 /// plus its slopes times the features.
