@@ -18,6 +18,9 @@ pub mod monitor {}
 #[doc = include_str!("../docs/guides/components.md")]
 pub mod components {}
 
+#[doc = include_str!("../docs/guides/completion.md")]
+pub mod completion {}
+
 #[doc = include_str!("../docs/guides/machines.md")]
 pub mod machines {}
 

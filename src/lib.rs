@@ -33,8 +33,10 @@
 //! | `lapack-openblas` | the same, linked to the system's OpenBLAS |
 
 mod centering;
+pub mod completion;
 pub mod conformance;
 pub mod control;
+mod data;
 pub mod error;
 pub mod estimators;
 pub mod geometry;
@@ -42,6 +44,7 @@ pub mod guides;
 mod linalg;
 pub mod models;
 pub mod online;
+mod periods;
 #[cfg(feature = "serde")]
 mod saved;
 

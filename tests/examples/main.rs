@@ -4,6 +4,7 @@ mod cluster;
 mod cluster_effects;
 mod columns;
 mod common;
+mod complete;
 mod figures;
 mod files;
 mod fuzz;

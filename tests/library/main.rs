@@ -1,6 +1,7 @@
 //! Tests of the public API. One binary, so that it is linked once.
 
 mod common;
+mod completion;
 mod conformance;
 mod effects;
 mod geometry;

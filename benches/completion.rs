@@ -1,0 +1,3 @@
+//! Time and memory of completion.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Weighted low rank: a matrix with gaps, error bars or clicks.

@@ -1,0 +1,1 @@
+//! Completion of matrices with gaps.
