@@ -44,6 +44,7 @@ pub mod guides;
 mod linalg;
 pub mod models;
 pub mod online;
+#[allow(dead_code)]
 mod periods;
 #[cfg(feature = "serde")]
 mod saved;

@@ -1,1 +1,0 @@
-//! The periods of series.
