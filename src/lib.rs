@@ -48,6 +48,8 @@ pub mod online;
 mod periods;
 #[cfg(feature = "serde")]
 mod saved;
+#[allow(dead_code)]
+mod shards;
 
 pub use error::{Error, Result};
 pub use {ndarray, rand};

@@ -1,4 +1,4 @@
-//! What travels with the rows of tasks beside their weights: exposures, trials, times and levels.
+//! What travels with the rows of tasks beside their weights: exposures, trials, times, levels and gaps.
 
 use std::ops::Range;
 
@@ -8,25 +8,40 @@ use crate::error::{Error, Result, ensure};
 /// Counts stay exact, and their logarithms' differences keep enough digits.
 pub(crate) const LARGEST_COUNT: f64 = 1e12;
 
+/// A row's level in one grouping: its number if training had it, and else a digest of its name.
+pub(crate) type LevelKey = u64;
+
+/// The key of a row that names no level.
+pub(crate) const NO_LEVEL: LevelKey = LevelKey::MAX;
+
+/// The rows' levels: as the user numbered them, or a key for each of so many groupings.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum LevelViews<'a> {
+    Numbers(&'a [usize]),
+    Keys(&'a [LevelKey], usize),
+}
+
 /// Each role's list, if it was given, with an entry for every row.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Roles<Numbers, Levels> {
+pub(crate) struct Roles<Numbers, Levels, Gaps> {
     pub exposures: Option<Numbers>,
     pub trials: Option<Numbers>,
     pub times: Option<Numbers>,
     pub levels: Option<Levels>,
+    /// The first feature of each column whose value the row lacks.
+    pub gaps: Option<Gaps>,
 }
 
-pub(crate) type RoleViews<'a> = Roles<Values<'a>, &'a [usize]>;
-pub(crate) type OwnedRoles = Roles<Vec<f64>, Vec<usize>>;
+pub(crate) type RoleViews<'a> = Roles<Values<'a>, LevelViews<'a>, &'a [Vec<usize>]>;
+pub(crate) type OwnedRoles = Roles<Vec<f64>, (Vec<LevelKey>, usize), Vec<Vec<usize>>>;
 
-impl<Numbers, Levels> Default for Roles<Numbers, Levels> {
+impl<Numbers, Levels, Gaps> Default for Roles<Numbers, Levels, Gaps> {
     fn default() -> Self {
-        Self { exposures: None, trials: None, times: None, levels: None }
+        Self { exposures: None, trials: None, times: None, levels: None, gaps: None }
     }
 }
 
-impl RoleViews<'_> {
+impl<'a> RoleViews<'a> {
     pub(crate) fn has_sizes(&self) -> bool {
         self.exposures.is_some() || self.trials.is_some()
     }
@@ -40,17 +55,37 @@ impl RoleViews<'_> {
         self.times.as_ref().map(|list| list.get(i))
     }
 
-    pub(crate) fn level(&self, i: usize) -> Option<usize> {
-        self.levels.map(|list| list[i])
+    pub(crate) fn groupings(&self) -> usize {
+        match self.levels {
+            None => 0,
+            Some(LevelViews::Numbers(_)) => 1,
+            Some(LevelViews::Keys(_, groupings)) => groupings,
+        }
+    }
+
+    pub(crate) fn level(&self, i: usize, grouping: usize) -> LevelKey {
+        match self.levels {
+            Some(LevelViews::Numbers(list)) if grouping == 0 => list[i] as LevelKey,
+            Some(LevelViews::Keys(list, count)) if grouping < count => list[i * count + grouping],
+            _ => NO_LEVEL,
+        }
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn gaps(&self, i: usize) -> &'a [usize] {
+        self.gaps.map_or(&[], |list| &list[i])
     }
 
     pub(super) fn gather(&self, rows: &[usize]) -> OwnedRoles {
         let numbers = |list: Values<'_>| rows.iter().map(|&i| list.get(i)).collect();
+        let count = self.groupings();
+        let keys = rows.iter().flat_map(|&i| (0..count).map(move |g| self.level(i, g)));
         Roles {
             exposures: self.exposures.map(numbers),
             trials: self.trials.map(numbers),
             times: self.times.map(numbers),
-            levels: self.levels.map(|list| rows.iter().map(|&i| list[i]).collect()),
+            levels: (count > 0).then(|| (keys.collect(), count)),
+            gaps: self.gaps.map(|list| rows.iter().map(|&i| list[i].clone()).collect()),
         }
     }
 }
@@ -60,11 +95,15 @@ impl OwnedRoles {
         let numbers = |list: &'a Option<Vec<f64>>| {
             list.as_ref().map(|list| Values::F64(list[rows.clone()].into()))
         };
+        let keys = |(list, count): &'a (Vec<LevelKey>, usize)| {
+            LevelViews::Keys(&list[rows.start * count..rows.end * count], *count)
+        };
         Roles {
             exposures: numbers(&self.exposures),
             trials: numbers(&self.trials),
             times: numbers(&self.times),
-            levels: self.levels.as_ref().map(|list| &list[rows.clone()]),
+            levels: self.levels.as_ref().map(keys),
+            gaps: self.gaps.as_ref().map(|list| &list[rows.clone()]),
         }
     }
 }

@@ -5,7 +5,8 @@ use std::fmt;
 
 use crate::error::{Result, ensure};
 
-/// The name of a task: an integer or a text. The integer 7 and the text `"7"` are different tasks.
+/// The name of a task: an integer or a text. The integer 7 and the text `"7"` keep their kinds, but
+/// name one task, so ids read from a file find those of a program.
 ///
 /// Every integer type, `&str` and `String` converts into it, as do references to them.
 ///
@@ -83,15 +84,25 @@ pub(crate) struct TaskIndex {
 
 impl TaskIndex {
     pub(crate) fn insert(&mut self, id: &TaskId) -> usize {
-        self.find(id).unwrap_or_else(|| {
-            self.numbers.insert(id.clone(), self.ids.len());
+        self.find(id).unwrap_or_else(|| self.push(id.clone()))
+    }
+
+    /// As [`insert`](Self::insert), with no regard to an id that is spelled alike.
+    pub(crate) fn push(&mut self, id: TaskId) -> usize {
+        *self.numbers.entry(id).or_insert_with_key(|id| {
             self.ids.push(id.clone());
             self.ids.len() - 1
         })
     }
 
     pub(crate) fn find(&self, id: &TaskId) -> Option<usize> {
-        self.numbers.get(id).copied()
+        let spelled_alike = || match id {
+            TaskId::Integer(number) => Some(TaskId::Text(number.to_string())),
+            TaskId::Text(text) => {
+                text.parse().ok().filter(|n: &i128| n.to_string() == *text).map(TaskId::Integer)
+            }
+        };
+        self.numbers.get(id).or_else(|| self.numbers.get(&spelled_alike()?)).copied()
     }
 
     pub(crate) fn ids(&self) -> &[TaskId] {

@@ -45,7 +45,7 @@ pub struct Tasks {
 
 impl Tasks {
     /// From n rows in any order: n x d features, n targets and n ids. A task may have any number
-    /// of rows from one, and d may be 0. For weights, exposures, trials, times or a second factor,
+    /// of rows from one, and d may be 0. For weights, exposures, trials, times or levels,
     /// pass a [`Batch`] as `x`.
     ///
     /// # Errors
@@ -80,16 +80,48 @@ impl Tasks {
     /// learned from its rows of positive weight.
     ///
     /// # Errors
-    /// As [`Schema::encode`] and [`from_rows`](Self::from_rows), or if a column has only gaps or a
-    /// category has too many levels.
+    /// As [`Schema::encode`] and [`from_rows`](Self::from_rows), or if a column has only gaps.
     pub fn from_table(
         table: &Table,
         y: impl AsRow,
         ids: impl IntoIterator<Item: Into<TaskId>>,
     ) -> Result<Self> {
-        let schema = Schema::learn(table)?;
+        Self::with_schema(&Schema::learn(table)?, table, y, ids)
+    }
+
+    /// From a table that holds the targets and the ids too, in the columns of these names. All other
+    /// columns are features. Rows whose target is a gap are left out.
+    ///
+    /// ```
+    /// use subspaces::models::{Table, Tasks};
+    ///
+    /// let table = Table::new().category("shop", ["a", "a", "b"]).number("units", [3.0, f64::NAN, 5.0]);
+    /// let tasks = Tasks::from_columns(&table.number("price", [1.0, 2.0, 3.0]), "units", "shop")?;
+    /// assert_eq!((tasks.len(), tasks.rows(), tasks.dimension()), (2, 2, 1));
+    /// # Ok::<(), subspaces::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`from_table`](Self::from_table), or if a column is lacking, the targets are texts, or a
+    /// row has no id.
+    pub fn from_columns(table: &Table, target: &str, id: &str) -> Result<Self> {
+        let (features, y, ids) = table.split(target, id)?;
+        Self::from_table(&features, y, ids)
+    }
+
+    /// As [`from_table`](Self::from_table), under a schema that was learned from these rows and others.
+    ///
+    /// # Errors
+    /// As that.
+    pub fn with_schema(
+        schema: &Schema,
+        table: &Table,
+        y: impl AsRow,
+        ids: impl IntoIterator<Item: Into<TaskId>>,
+    ) -> Result<Self> {
+        schema.check()?;
         let tasks = Self::from_rows(schema.encode(table)?, y, ids)?;
-        Ok(Self { schema: Some(schema), ..tasks })
+        Ok(Self { schema: Some(schema.clone()), ..tasks })
     }
 
     /// From checked rows that are grouped already.
@@ -322,10 +354,10 @@ impl<'a> Task<'a> {
         let extras = [Some(roles.size(i)), roles.time(i)];
         let own =
             [self.targets()[i], self.weight(i)].into_iter().chain(extras.into_iter().flatten());
-        own.chain(self.row(i).iter().copied())
-            .fold(roles.level(i).unwrap_or(0) as u64, |digest, value| {
-                SplitMix64::seed_from_u64(digest ^ value.to_bits()).next_u64()
-            })
+        let bits = own.chain(self.row(i).iter().copied()).map(f64::to_bits);
+        let levels = (0..roles.groupings()).map(|grouping| roles.level(i, grouping));
+        bits.chain(levels)
+            .fold(0, |digest, bits| SplitMix64::seed_from_u64(digest ^ bits).next_u64())
     }
 }
 

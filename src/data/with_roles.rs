@@ -39,16 +39,17 @@ impl<'a> Batch<'a> {
         Ok(self)
     }
 
-    /// Gives each row its level of a second factor, numbered from 0: something that rows of
+    /// Gives each row its level of a grouping, numbered from 0: something that rows of
     /// different tasks share, such as a product. [Random effects](crate::estimators::RandomEffects)
     /// then fit a shrunk effect for each level. Training takes numbers below 2^24. Later, any number
-    /// that training did not have is an unseen level.
+    /// that training did not have is a new level. For several groupings, use a
+    /// [`Table`](crate::models::Table).
     ///
     /// # Errors
     /// If their number is wrong.
     pub fn with_levels(mut self, levels: &'a [usize]) -> Result<Self> {
         ensure::length("levels", self.len(), levels.len())?;
-        self.roles.levels = Some(levels);
+        self.roles.levels = Some(roles::LevelViews::Numbers(levels));
         Ok(self)
     }
 }

@@ -32,8 +32,8 @@ pub(super) fn restore_ids(ids: Vec<TaskIdV1>, count: usize) -> Result<TaskIndex>
     require(ids.len() == count, "an id for each task")?;
     for id in ids {
         match id {
-            TaskIdV1::Integer(id) => id.parse().map(|id| index.insert(&TaskId::Integer(id))).ok(),
-            TaskIdV1::Text(id) => Some(index.insert(&id.into())),
+            TaskIdV1::Integer(id) => id.parse().map(|id| index.push(TaskId::Integer(id))).ok(),
+            TaskIdV1::Text(id) => Some(index.push(id.into())),
         };
     }
     require(index.ids().len() == count, "distinct, well-formed task ids").map(|()| index)

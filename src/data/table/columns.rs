@@ -1,5 +1,6 @@
 //! A table as its user has it.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
@@ -44,6 +45,25 @@ impl ColumnCells {
             Self::Category(labels) | Self::Factor(labels) => labels.codes.len(),
         }
     }
+
+    /// Its cells as texts. A number is written in its shortest form, and a gap is the empty text.
+    fn labels(&self) -> Cow<'_, Labels> {
+        let text = |value: &f64| if value.is_nan() { String::new() } else { value.to_string() };
+        match self {
+            Self::Numbers(values) => Cow::Owned(Labels::of(values.iter().map(text))),
+            Self::Category(labels) | Self::Factor(labels) => Cow::Borrowed(labels),
+        }
+    }
+
+    /// The same where levels are expected. Numbers stand for them only if the levels `are_numbers`.
+    pub(super) fn labels_for(&self, name: &str, are_numbers: bool) -> Result<Cow<'_, Labels>> {
+        match self {
+            Self::Numbers(values) if !are_numbers && values.iter().any(|value| !value.is_nan()) => {
+                Err(problem(name, "held levels in training; give it with `category` or `factor`"))
+            }
+            _ => Ok(self.labels()),
+        }
+    }
 }
 
 /// Named columns of numbers and categories, which may have gaps.
@@ -71,6 +91,10 @@ pub struct Table {
     exposures: Option<Vec<f64>>,
     trials: Option<Vec<f64>>,
     times: Option<Vec<f64>>,
+    /// The column that the times came from.
+    pub(super) time: Option<String>,
+    /// Whether every row has an exposure of 1.
+    rates: bool,
 }
 
 fn numbers(values: impl AsRow) -> Vec<f64> {
@@ -98,15 +122,16 @@ impl Table {
         self.column(name, ColumnCells::Numbers(numbers(values)))
     }
 
-    /// Adds a column of up to 32 different texts, or of anything that prints. The empty text is a
-    /// missing one.
+    /// Adds a column of texts, or of anything that prints. The empty text is a missing one. With more
+    /// than 32 different texts, it is taken as a [`factor`](Self::factor).
     #[must_use]
     pub fn category(self, name: &str, values: impl IntoIterator<Item: Display>) -> Self {
         self.column(name, ColumnCells::Category(Labels::of(values)))
     }
 
-    /// Adds a second factor: a column of many levels that rows of different tasks share, such as a
-    /// product. It is no feature; see [`Batch::with_levels`]. The empty text is a level of its own.
+    /// Adds a *grouping* of the rows beside their tasks, such as the product that was bought. Each of
+    /// its levels gets a shrunk effect, and no feature; see [`Batch::with_levels`]. A table may have
+    /// any number, crossed or nested. The empty text is a missing level.
     #[must_use]
     pub fn factor(self, name: &str, values: impl IntoIterator<Item: Display>) -> Self {
         self.column(name, ColumnCells::Factor(Labels::of(values)))
@@ -124,6 +149,12 @@ impl Table {
         Self { exposures: Some(numbers(exposures)), ..self }
     }
 
+    /// Asks for forecasts of counts as rates: every row has an exposure of 1.
+    #[must_use]
+    pub fn rates(self) -> Self {
+        Self { exposures: None, rates: true, ..self }
+    }
+
     /// See [`Batch::with_trials`].
     #[must_use]
     pub fn trials(self, trials: impl AsRow) -> Self {
@@ -134,6 +165,74 @@ impl Table {
     #[must_use]
     pub fn times(self, times: impl AsRow) -> Self {
         Self { times: Some(numbers(times)), ..self }
+    }
+
+    /// Makes a column of numbers or texts a [`factor`](Self::factor).
+    ///
+    /// # Errors
+    /// If the table lacks it.
+    pub fn factor_column(mut self, name: &str) -> Result<Self> {
+        let place = self.place(name)?;
+        let cells = &mut self.columns[place].1;
+        *cells = ColumnCells::Factor(cells.labels().into_owned());
+        Ok(self)
+    }
+
+    /// Takes the rows' [`times`](Self::times) from a column of numbers, which stays a feature. A fit
+    /// remembers its name, and reads the times of later tables from it.
+    ///
+    /// # Errors
+    /// If the table lacks it, or it holds a text or a gap.
+    pub fn time_column(self, name: &str) -> Result<Self> {
+        let times = Some(self.times_in(name)?.to_vec());
+        Ok(Self { times, time: Some(name.to_owned()), ..self })
+    }
+
+    /// A column of numbers, with NaN in its gaps.
+    ///
+    /// # Errors
+    /// If the table lacks it, or it holds texts.
+    pub fn numbers(&self, name: &str) -> Result<&[f64]> {
+        match &self.columns[self.place(name)?].1 {
+            ColumnCells::Numbers(values) => Ok(values),
+            _ => Err(problem(name, "holds texts, where numbers are needed")),
+        }
+    }
+
+    /// Any column as texts, such as the ids of rows to forecast. A gap is the empty text.
+    ///
+    /// # Errors
+    /// If the table lacks it.
+    pub fn texts(&self, name: &str) -> Result<Vec<String>> {
+        let labels = self.columns[self.place(name)?].1.labels();
+        Ok(labels.codes.iter().map(|&code| labels.distinct[code].clone()).collect())
+    }
+
+    /// The features beside a column of targets and one of ids. A row without a target gets weight 0.
+    pub(crate) fn split(&self, target: &str, id: &str) -> Result<(Self, Vec<f64>, Vec<String>)> {
+        let (y, ids) = (self.numbers(target)?, self.texts(id)?);
+        let rows = self.checked()?;
+        let weight = |i: usize| if y[i].is_nan() { 0.0 } else { rows.view().weight(i) };
+        if let Some(row) = (0..y.len()).find(|&i| ids[i].is_empty() && weight(i) > 0.0) {
+            return Err(problem(id, format!("row {row} has a target but no id")));
+        }
+        let weights = Some((0..y.len()).map(weight).collect());
+        let mut features = Self { rows: Some(y.len()), weights, ..self.clone() };
+        features.columns.retain(|column| column.0 != target && column.0 != id);
+        Ok((features, y.iter().map(|y| if y.is_nan() { 0.0 } else { *y }).collect(), ids))
+    }
+
+    pub(super) fn times_in(&self, name: &str) -> Result<&[f64]> {
+        let times = self.numbers(name)?;
+        match times.iter().position(|time| time.is_nan()) {
+            Some(row) => Err(problem(name, format!("row {row} has no time"))),
+            None => Ok(times),
+        }
+    }
+
+    fn place(&self, name: &str) -> Result<usize> {
+        let found = self.columns.iter().position(|column| column.0 == name);
+        found.ok_or_else(|| problem(name, "the table lacks it"))
     }
 
     fn column(mut self, name: &str, cells: ColumnCells) -> Self {
@@ -163,7 +262,11 @@ impl Table {
             }
         }
         let nothing = Array2::zeros((rows, 0));
+        let ones = vec![1.0; if self.rates { rows } else { 0 }];
         let mut batch = Batch::trusted(nothing.view(), None);
+        if self.rates {
+            batch = batch.with_exposures(&ones)?;
+        }
         let setters =
             [Batch::with_weights, Batch::with_exposures, Batch::with_trials, Batch::with_times];
         for (list, set) in lists.into_iter().zip(setters) {

@@ -2,6 +2,8 @@
 
 mod columns;
 mod encoded;
+mod encoding;
+mod levels;
 mod schema;
 #[cfg(feature = "serde")]
 mod stored;

@@ -1,169 +1,26 @@
-//! How each named column becomes features.
+//! What training learned of a table's columns.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayViewMut2, s};
+use ndarray::{Array2, s};
 
-use super::columns::{ColumnCells, Labels, Table, problem};
-use super::encoded::{Encoded, Unseen};
-use crate::centering::Columns;
-use crate::error::Result;
+use super::columns::{ColumnCells, Table, problem};
+use super::encoded::Encoded;
+use super::encoding::{Encoding, Usage};
+use crate::control::{Budget, Merge, MergeQuality};
+use crate::data::roles::NO_LEVEL;
+use crate::error::{Result, ensure};
 
-/// Each level costs a feature, and its effect is not shrunk. More belong in a second factor.
-const MOST_LEVELS: usize = 32;
+/// Each level of a category costs a feature. One with more is a grouping.
+const MOST_INDICATORS: usize = 32;
 const MISSING: &str = "(missing)";
-
-/// The texts of a column, in order, with the place of each.
-#[derive(Clone, Debug)]
-pub(super) struct Levels {
-    pub texts: Vec<String>,
-    places: HashMap<String, usize>,
-}
-
-impl Levels {
-    pub(super) fn new(texts: Vec<String>) -> Self {
-        Self { places: texts.iter().cloned().zip(0..).collect(), texts }
-    }
-
-    /// Those of the rows that have weight, with the weight of each: numbers by value, then texts,
-    /// then the missing level. So the order of the rows does not matter.
-    fn learn(labels: &Labels, weight: impl Fn(usize) -> f64) -> (Self, Vec<f64>) {
-        let mut totals = vec![0.0; labels.distinct.len()];
-        labels.codes.iter().enumerate().for_each(|(i, &code)| totals[code] += weight(i));
-        let value = |text: &str| text.parse().unwrap_or(f64::INFINITY);
-        let mut seen: Vec<(f64, &String, f64)> = (labels.distinct.iter().zip(totals))
-            .filter(|(_, total)| *total > 0.0)
-            .map(|(text, total)| (value(text), text, total))
-            .collect();
-        seen.sort_by(|a, b| {
-            a.1.is_empty().cmp(&b.1.is_empty()).then(a.0.total_cmp(&b.0)).then(a.1.cmp(b.1))
-        });
-        let (texts, totals) = seen.into_iter().map(|level| (level.1.clone(), level.2)).unzip();
-        (Self::new(texts), totals)
-    }
-
-    #[cfg(feature = "serde")]
-    pub(super) fn are_distinct(&self) -> bool {
-        self.places.len() == self.texts.len()
-    }
-
-    /// Each row's place, and `usize::MAX` for a level that is not here.
-    fn find(&self, column: &str, labels: &Labels, unseen: &mut Vec<Unseen>) -> Vec<usize> {
-        let places: Vec<_> = labels.distinct.iter().map(|text| self.places.get(text)).collect();
-        let place = |(row, &code): (usize, &usize)| {
-            places[code].copied().unwrap_or_else(|| {
-                let value = labels.distinct[code].clone();
-                unseen.push(Unseen { row, column: column.to_owned(), value });
-                usize::MAX
-            })
-        };
-        labels.codes.iter().enumerate().map(place).collect()
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum Encoding {
-    /// The number or its `fill`, and then an indicator of a gap if training had any.
-    Number { fill: f64, has_gaps: bool },
-    /// An indicator for every level, so that none is special. An unseen level gets the `shares`.
-    Category { levels: Levels, shares: Vec<f64> },
-    /// No feature, but the rows' levels.
-    Factor { levels: Levels },
-}
-
-impl Encoding {
-    fn learn(name: &str, cells: &ColumnCells, weight: impl Fn(usize) -> f64) -> Result<Self> {
-        Ok(match cells {
-            ColumnCells::Numbers(values) => {
-                let counted = || (0..values.len()).filter(|&i| weight(i) > 0.0);
-                let seen = counted().filter(|&i| !values[i].is_nan());
-                let (seen, weights): (Vec<f64>, Vec<f64>) =
-                    seen.map(|i| (values[i], weight(i))).unzip();
-                if seen.is_empty() {
-                    return Err(problem(name, "every training row has a gap here; leave it out"));
-                }
-                let (fill, _) = Columns::of_one((&seen).into(), Some((&weights).into()), true);
-                Self::Number { fill, has_gaps: seen.len() < counted().count() }
-            }
-            ColumnCells::Category(labels) => {
-                let (levels, totals) = Levels::learn(labels, weight);
-                let count = levels.texts.iter().filter(|text| !text.is_empty()).count();
-                if count > MOST_LEVELS {
-                    let advice = "make it the second factor, or leave it out";
-                    let text =
-                        format!("has {count} levels, past the limit of {MOST_LEVELS}; {advice}");
-                    return Err(problem(name, text));
-                }
-                let total: f64 = totals.iter().sum();
-                Self::Category { levels, shares: totals.iter().map(|part| part / total).collect() }
-            }
-            ColumnCells::Factor(labels) => Self::Factor { levels: Levels::learn(labels, weight).0 },
-        })
-    }
-
-    fn width(&self) -> usize {
-        match self {
-            Self::Number { has_gaps, .. } => 1 + usize::from(*has_gaps),
-            Self::Category { shares, .. } => shares.len(),
-            Self::Factor { .. } => 0,
-        }
-    }
-
-    fn write(
-        &self,
-        (name, cells): (&str, &ColumnCells),
-        mut out: ArrayViewMut2<'_, f64>,
-        encoded: &mut Encoded,
-    ) -> Result<()> {
-        match (self, cells) {
-            (&Self::Number { fill, has_gaps }, ColumnCells::Numbers(values)) => {
-                for (row, value) in values.iter().enumerate() {
-                    out[(row, 0)] = if value.is_nan() { fill } else { *value };
-                    if has_gaps {
-                        out[(row, 1)] = f64::from(value.is_nan());
-                    } else if value.is_nan() {
-                        let (column, value) = (name.to_owned(), String::new());
-                        encoded.unseen.push(Unseen { row, column, value });
-                    }
-                }
-            }
-            (Self::Number { .. }, _) => {
-                return Err(problem(name, "held numbers in training; give it with `number`"));
-            }
-            (_, ColumnCells::Numbers(_)) => {
-                return Err(problem(
-                    name,
-                    "held levels in training; give it with `category` or `factor`",
-                ));
-            }
-            (
-                Self::Category { levels, shares },
-                ColumnCells::Category(labels) | ColumnCells::Factor(labels),
-            ) => {
-                let places = levels.find(name, labels, &mut encoded.unseen);
-                for (mut out, place) in out.rows_mut().into_iter().zip(places) {
-                    match out.get_mut(place) {
-                        Some(indicator) => *indicator = 1.0,
-                        None => out.assign(&ndarray::aview1(shares)),
-                    }
-                }
-            }
-            (
-                Self::Factor { levels },
-                ColumnCells::Category(labels) | ColumnCells::Factor(labels),
-            ) => {
-                encoded.rows.roles.levels = Some(levels.find(name, labels, &mut encoded.unseen));
-            }
-        }
-        Ok(())
-    }
-}
 
 /// The features that one column became.
 #[derive(Clone, Debug)]
-pub(crate) struct Span {
+pub(crate) struct Span<'a> {
+    pub name: &'a str,
     pub features: Range<usize>,
     pub is_category: bool,
 }
@@ -173,7 +30,10 @@ pub(crate) struct Span {
 ///
 /// - A missing number gets its column's training mean, and an indicator that has its own effect.
 /// - A category becomes an indicator for each level. A missing level is one more.
-/// - A level that training did not have gets the average effect, and a wider interval.
+/// - A category of more than 32 levels is a grouping, as if given by [`Table::factor`]. So are the
+///   largest, where all indicators together would pass 512 MiB.
+/// - A level that training did not have gets the average effect.
+/// - A gap or an unseen level widens its row's interval.
 ///
 /// A [`RandomEffectsFit`](crate::estimators::RandomEffectsFit) keeps its schema. For any other
 /// estimator, take it from the [`Tasks`](crate::models::Tasks) and save it beside the fit.
@@ -191,56 +51,117 @@ pub(crate) struct Span {
 /// # Ok::<(), subspaces::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Schema(pub(super) Arc<[(String, Encoding)]>);
+pub struct Schema {
+    pub(super) columns: Arc<[(String, Encoding)]>,
+    /// The column that holds the times, if one was named.
+    pub(super) time: Option<String>,
+    pub(super) rows: u64,
+}
 
 impl Schema {
-    /// Learns from the rows that have weight.
-    pub(crate) fn learn(table: &Table) -> Result<Self> {
+    /// Learns from a table's rows of positive weight. Where the rows come in batches or lie on
+    /// several workers, [merge](Merge) the schemas of all, and then use
+    /// [`Tasks::with_schema`](crate::models::Tasks::with_schema).
+    ///
+    /// ```
+    /// use subspaces::{models::{Schema, Table}, prelude::*};
+    ///
+    /// let mut schema = Schema::learn(&Table::new().category("size", ["small"]))?;
+    /// schema.merge(&Schema::learn(&Table::new().category("size", ["large"]))?)?;
+    /// assert_eq!(schema.names(), ["size=large", "size=small"]);
+    /// # Ok::<(), subspaces::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`encode`](Self::encode), or if two features would have one name.
+    pub fn learn(table: &Table) -> Result<Self> {
         let rows = table.checked()?;
-        let weights = rows.weights.unwrap_or_else(|| Array1::ones(rows.x.nrows()));
-        let counted = weights.iter().filter(|&&weight| weight > 0.0).count();
-        crate::error::ensure::at_least("rows of positive weight", 1, counted)?;
+        let weights = rows.weights.map_or_else(|| vec![1.0; rows.x.nrows()], |all| all.to_vec());
         let learn = |(name, cells): &(String, ColumnCells)| {
-            Ok((name.clone(), Encoding::learn(name, cells, |i| weights[i])?))
+            (name.clone(), Encoding::learn(cells, &weights))
         };
-        Self::of(table.columns.iter().map(learn).collect::<Result<_>>()?)
+        let counted = weights.iter().filter(|&&weight| weight > 0.0).count() as u64;
+        Self::sized(table.columns.iter().map(learn).collect(), table.time.clone(), counted)
     }
 
-    pub(super) fn of(columns: Vec<(String, Encoding)>) -> Result<Self> {
-        let mut factors =
-            columns.iter().filter(|column| matches!(column.1, Encoding::Factor { .. }));
-        if let Some((name, _)) = factors.nth(1) {
-            return Err(problem(name, "a table has one second factor at most"));
+    /// Decides which categories are too large for indicators.
+    fn sized(
+        mut columns: Vec<(String, Encoding)>,
+        time: Option<String>,
+        rows: u64,
+    ) -> Result<Self> {
+        let mut categories: Vec<_> = (columns.iter_mut())
+            .filter_map(|(name, encoding)| match encoding {
+                Encoding::Texts { levels, usage } if *usage != Usage::Factor => {
+                    Some((levels.named(), name, usage))
+                }
+                _ => None,
+            })
+            .collect();
+        categories.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+        let mut room = (Budget::default().bytes() / size_of::<f64>()) as u64;
+        for (count, _, usage) in categories {
+            let cells = rows.saturating_mul(count as u64);
+            let fits = count <= MOST_INDICATORS && cells <= room;
+            *usage = if fits { Usage::Indicators } else { Usage::Crowded };
+            room -= if fits { cells } else { 0 };
         }
-        let (schema, mut names) = (Self(columns.into()), HashSet::new());
+        Self::of(columns, time, rows)
+    }
+
+    pub(super) fn of(
+        columns: Vec<(String, Encoding)>,
+        time: Option<String>,
+        rows: u64,
+    ) -> Result<Self> {
+        let (schema, mut names) = (Self { columns: columns.into(), time, rows }, HashSet::new());
         match schema.names().into_iter().find(|name| !names.insert(name.clone())) {
             Some(name) => Err(problem(&name, "two features would have this name")),
             None => Ok(schema),
         }
     }
 
+    /// Refuses a schema that has too little to fit on.
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure::at_least("rows of positive weight", 1, self.rows.min(1) as usize)?;
+        let is_empty = |column: &&(_, _)| matches!(column.1, Encoding::Number { seen: 0.0, .. });
+        self.columns.iter().find(is_empty).map_or(Ok(()), |(name, _)| {
+            Err(problem(name, "every training row has a gap here; leave it out"))
+        })
+    }
+
     /// The number of features that a row becomes.
     pub fn dimension(&self) -> usize {
-        self.0.iter().map(|column| column.1.width()).sum()
+        self.columns.iter().map(|column| column.1.width()).sum()
     }
 
     /// The features' names, in order: `column` for a number, and `column=level` for an indicator.
     pub fn names(&self) -> Vec<String> {
         let mut names = Vec::new();
-        for (name, encoding) in self.0.iter() {
+        for (name, encoding) in self.columns.iter() {
             let level =
                 |text: &str| format!("{name}={}", if text.is_empty() { MISSING } else { text });
             match encoding {
-                Encoding::Number { has_gaps, .. } => {
-                    names.extend([name.clone()].into_iter().chain(has_gaps.then(|| level(""))));
+                Encoding::Number { .. } => {
+                    names.extend([name.clone(), level("")].into_iter().take(encoding.width()));
                 }
-                Encoding::Category { levels, .. } => {
-                    names.extend(levels.texts.iter().map(|text| level(text)));
+                Encoding::Texts { levels, .. } => {
+                    names.extend(levels.texts[..encoding.width()].iter().map(|text| level(text)));
                 }
-                Encoding::Factor { .. } => {}
             }
         }
         names
+    }
+
+    /// The columns that a table must have, each with whether it holds numbers and not texts.
+    pub fn columns(&self) -> impl Iterator<Item = (&str, bool)> {
+        let columns = self.columns.iter();
+        columns.map(|(name, encoding)| (&name[..], matches!(encoding, Encoding::Number { .. })))
+    }
+
+    /// The column that gives the rows' times, if [`Table::time_column`] named one.
+    pub fn time_column(&self) -> Option<&str> {
+        self.time.as_deref()
     }
 
     /// The table's rows as numbers. Columns that training did not have are left out.
@@ -251,22 +172,31 @@ impl Schema {
     /// weight, exposure, number of trials or time.
     pub fn encode(&self, table: &Table) -> Result<Encoded> {
         let mut encoded = Encoded { rows: table.checked()?, unseen: Vec::new() };
-        let mut x = Array2::zeros((encoded.rows.x.nrows(), self.dimension()));
+        let (rows, groupings) = (encoded.rows.x.nrows(), self.groupings().count());
+        let roles = &mut encoded.rows.roles;
+        roles.levels = (groupings > 0).then(|| (vec![NO_LEVEL; rows * groupings], groupings));
+        if let Some(name) = self.time.as_ref().filter(|_| roles.times.is_none()) {
+            roles.times = Some(table.times_in(name)?.to_vec());
+        }
+        let (mut x, mut grouping) = (Array2::zeros((rows, self.dimension())), 0);
         let given: HashMap<&String, &ColumnCells> =
             table.columns.iter().map(|(name, cells)| (name, cells)).collect();
-        for ((name, encoding), span) in self.0.iter().zip(self.spans()) {
+        for ((name, encoding), Span { features, .. }) in self.columns.iter().zip(self.spans()) {
             let cells = given.get(name).ok_or_else(|| problem(name, "the table lacks it"))?;
-            encoding.write((name, cells), x.slice_mut(s![.., span.features]), &mut encoded)?;
+            let place = (features.start, grouping);
+            encoding.write((name, cells), place, x.slice_mut(s![.., features]), &mut encoded)?;
+            grouping += usize::from(encoding.grouping().is_some());
         }
         encoded.rows.x = x;
         Ok(encoded)
     }
 
-    pub(crate) fn spans(&self) -> impl Iterator<Item = Span> {
-        self.0.iter().scan(0, |end, (_, encoding)| {
+    /// One for each column. That of a grouping has no feature.
+    pub(crate) fn spans(&self) -> impl Iterator<Item = Span<'_>> {
+        self.columns.iter().scan(0, |end, (name, encoding)| {
             let start = std::mem::replace(end, *end + encoding.width());
-            let is_category = matches!(encoding, Encoding::Category { .. });
-            Some(Span { features: start..*end, is_category })
+            let is_category = matches!(encoding, Encoding::Texts { usage: Usage::Indicators, .. });
+            Some(Span { name, features: start..*end, is_category })
         })
     }
 
@@ -275,20 +205,52 @@ impl Schema {
         self.spans().flat_map(|span| span.features.skip(usize::from(!span.is_category)))
     }
 
+    #[allow(dead_code)]
+    /// For each feature, the share of the training rows that had it: as their level, or not as a gap.
+    pub(crate) fn shares(&self) -> Vec<f64> {
+        let shares = |encoding: &Encoding| match encoding {
+            Encoding::Number { seen, missing, .. } => {
+                [seen, missing].map(|part| part / (seen + missing)).to_vec()
+            }
+            Encoding::Texts { levels, .. } => levels.shares(),
+        };
+        self.columns.iter().flat_map(|(_, of)| shares(of).into_iter().take(of.width())).collect()
+    }
+
     /// The features that the column of this name became.
     ///
     /// # Errors
     /// If there is no such column.
     pub fn features_of(&self, column: &str) -> Result<Range<usize>> {
-        let found = self.0.iter().zip(self.spans()).find(|((name, _), _)| name == column);
-        found.map(|(_, span)| span.features).ok_or_else(|| problem(column, "the table lacks it"))
+        let found = self.spans().find(|span| span.name == column);
+        found.map(|span| span.features).ok_or_else(|| problem(column, "the table lacks it"))
     }
 
-    /// The second factor's name, and its levels in the order of their numbers.
-    pub fn factor(&self) -> Option<(&str, &[String])> {
-        self.0.iter().find_map(|(name, encoding)| match encoding {
-            Encoding::Factor { levels } => Some((&name[..], &levels.texts[..])),
-            _ => None,
+    /// Each grouping's name, and its levels in the order of their numbers.
+    pub fn groupings(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.columns.iter().filter_map(|(name, encoding)| {
+            encoding.grouping().map(|levels| (&name[..], &levels.texts[..levels.named()]))
         })
+    }
+}
+
+impl Merge for Schema {
+    /// The columns are matched by name, and keep this schema's order.
+    fn merge(&mut self, other: &Self) -> Result<MergeQuality> {
+        let names = |schema: &Self| {
+            let mut names: Vec<&str> = schema.columns().map(|column| column.0).collect();
+            names.sort_unstable();
+            names.join(", ")
+        };
+        ensure::same("the list of columns", names(self), names(other))?;
+        let [ours, theirs] = [&*self, other].map(|schema| schema.time_column().unwrap_or("none"));
+        ensure::same("the column of times", ours, theirs)?;
+        let theirs: HashMap<_, _> = other.columns.iter().map(|(name, of)| (name, of)).collect();
+        let merged = |(name, encoding): &(String, Encoding)| {
+            Ok((name.clone(), encoding.merged(theirs[name], name)?))
+        };
+        let columns = self.columns.iter().map(merged).collect::<Result<_>>()?;
+        *self = Self::sized(columns, self.time.clone(), self.rows.saturating_add(other.rows))?;
+        Ok(MergeQuality::Exact)
     }
 }

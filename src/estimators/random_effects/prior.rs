@@ -199,8 +199,10 @@ impl Prior {
     pub fn level_effects(&self) -> Vec<Effect> {
         const HALF_WIDTH: f64 = 1.959_963_984_540_054;
         let Some(factor) = &self.population.factor else { return Vec::new() };
-        let (names, unit) =
-            (self.schema().and_then(Schema::factor), self.population.scaling.y_unit);
+        let (names, unit) = (
+            self.schema().and_then(|schema| schema.groupings().next()),
+            self.population.scaling.y_unit,
+        );
         let effect = |level: usize| {
             let effect = factor.seen(level)?.effect;
             let (mean, sd) = (unit * effect.mean, unit * effect.variance.sqrt());

@@ -28,8 +28,8 @@ fn a_refused_update_leaves_the_fit_as_it_was_and_a_copy_is_not_changed() {
 fn forecasts_say_which_ids_were_known() {
     let fit = RandomEffects::new().fit(&made(10, 6, &[1.0, 0.5], &mut rng(2)).tasks()).unwrap();
     let ids = [subspaces::models::TaskId::from(9), "9".into()];
-    assert_eq!(fit.forecast([[0.0]; 2], &ids, 0.9).unwrap().known.to_vec(), [true, false]);
-    assert!(fit.knows(9) && !fit.knows("9"));
+    assert_eq!(fit.forecast([[0.0]; 2], &ids, 0.9).unwrap().known.to_vec(), [true, true]);
+    assert!(fit.knows(9) && fit.knows("9") && !fit.knows("09"));
 }
 
 #[test]

@@ -149,16 +149,7 @@ fn bad_tables_are_refused_by_the_columns_name() {
         learn(two().number("b=x", [1.0, 0.0]).category("b", &["x", "y"]))
             .contains("\"b=x\": two features")
     );
-    assert!(
-        learn(two().factor("b", [1, 2]).factor("c", [1, 2]))
-            .contains("\"c\": a table has one second factor")
-    );
     assert!(learn(two().times([1.0, f64::NAN])).contains("times: NaN at row 1"));
-    let many: Vec<usize> = (0..40).collect();
-    assert!(
-        message(Tasks::from_table(&Table::new().category("c", &many), [0.0; 40], &many))
-            .contains("second factor")
-    );
 
     let fit = RandomEffects::new().fit(&shop(["a", "b", "c"], 7).tasks()).unwrap();
     let price = || Table::new().number("price", [1.0]);

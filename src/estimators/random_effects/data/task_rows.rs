@@ -58,7 +58,7 @@ impl TaskRows {
             weight: x.weight(i) * per_unit,
             size: x.roles.size(i),
             time: x.roles.time(i).unwrap_or(0.0),
-            level: x.roles.level(i).unwrap_or(usize::MAX),
+            level: x.roles.level(i, 0) as usize,
         };
         Self { features, marks: y.iter().enumerate().map(mark).collect() }
     }

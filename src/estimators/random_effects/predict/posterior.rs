@@ -83,7 +83,7 @@ impl Posterior {
     /// Row `i` of checked rows, and whether any of its levels is unseen.
     fn predictive(&self, x: Batch<'_>, i: usize) -> Result<(Predictive<'_>, bool)> {
         let (population, belief, row) = (&*self.population, self.belief()?, x.row(i).to_vec());
-        let (scaling, level) = (&population.scaling, x.roles.level(i).unwrap_or(usize::MAX));
+        let (scaling, level) = (&population.scaling, x.roles.level(i, 0) as usize);
         let effect = match &population.factor {
             Some(factor) if self.history.len() == 0 => factor.level(level).effect,
             _ => population.effect(level),

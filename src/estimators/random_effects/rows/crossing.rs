@@ -51,7 +51,12 @@ pub struct Crossing {
 impl Crossing {
     /// Before the first sweep, no level has an effect. There is none if the rows have no levels.
     pub fn of(tasks: &Tasks) -> Result<Option<Self>> {
-        let Some(of_rows) = tasks.pooled().batch().roles.levels else { return Ok(None) };
+        let roles = tasks.pooled().batch().roles;
+        ensure::range("groupings", roles.groupings() as f64, roles.groupings() < 2, "at most 1")?;
+        if roles.groupings() == 0 {
+            return Ok(None);
+        }
+        let of_rows: Vec<usize> = (0..tasks.rows()).map(|i| roles.level(i, 0) as usize).collect();
         let largest = of_rows.iter().copied().max().unwrap_or(0);
         ensure::range("a level's number", largest as f64, largest < MOST_LEVELS, "below 2^24")?;
         let (mut places, mut starts, mut levels) = (Vec::new(), vec![0], Vec::new());

@@ -4,7 +4,7 @@ use ndarray::{Array1, aview1};
 
 use super::warning::{Notes, Warning};
 use crate::control::FitReport;
-use crate::data::{Family, Schema};
+use crate::data::Family;
 use crate::estimators::Effect;
 use crate::estimators::random_effects::model::parameters::{Root, Shape, Spread};
 use crate::estimators::random_effects::predict::contrasts::{
@@ -226,7 +226,7 @@ impl Summary {
         let factor_name = || {
             schema
                 .as_ref()
-                .and_then(Schema::factor)
+                .and_then(|schema| schema.groupings().next())
                 .map_or("(factor)", |factor| factor.0)
                 .to_owned()
         };
