@@ -1,6 +1,12 @@
 //! The figures of "Provable Meta-Learning of Linear Representations".
 
-mod support;
+mod support {
+    pub mod axis;
+    pub mod cli;
+    pub mod methods;
+    pub mod plot;
+    pub mod progress;
+}
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -15,12 +21,11 @@ use subspaces::estimators::{
     Alone, BoxedEstimator, CrossMoments, Landscape, MethodOfMoments, Start,
 };
 use subspaces::models::{GaussianTasks, TaskSizes};
-use subspaces::prelude::*;
+use subspaces::{io, prelude::*};
 
-use support::memory::Memory;
-use support::output::{self, number};
-use support::plot::{self, Panel, Series, Style};
-use support::{Result, methods};
+use support::cli::{self, Common, Result, number};
+use support::plot::{self, Axis, Panel, Series};
+use support::{methods, progress};
 
 const DIMENSION: usize = 100;
 const RANK: usize = 5;
@@ -56,10 +61,7 @@ struct Arguments {
     #[arg(long, value_name = "F.svg")]
     plot: Option<PathBuf>,
     #[command(flatten)]
-    memory: Memory,
-    /// The seed of the draws
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
+    common: Common,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -107,11 +109,11 @@ fn repetition(
     point: Point,
     seed: u64,
     methods: &[Method],
-    memory: Memory,
+    budget: Budget,
 ) -> Result<Vec<subspaces::Result<Outcome>>> {
-    memory
-        .admit(point.tasks.saturating_mul(point.rows).saturating_add(point.shots), 8 * DIMENSION)?;
-    let rng = &mut support::rng(seed);
+    let rows = point.tasks.saturating_mul(point.rows).saturating_add(point.shots);
+    io::check_room(budget, rows, 8 * DIMENSION)?;
+    let rng = &mut cli::rng(seed);
     let population = GaussianTasks::new(Subspace::random(DIMENSION, RANK, rng)?);
     let tasks =
         population.sample(TaskSizes::Equal { tasks: point.tasks, rows: point.rows }, rng)?.tasks;
@@ -119,7 +121,7 @@ fn repetition(
     let ((x, y), start_seed) = (population.sample_rows(&truth, point.shots, rng)?, rng.next_u64());
     let outcome = |method: &Method| {
         let start = Instant::now();
-        let fit = method.estimator(start_seed, memory.budget()).fit(&tasks)?;
+        let fit = method.estimator(start_seed, budget).fit(&tasks)?;
         let model = fit.adapt(&x, &y)?;
         Ok(Outcome {
             seconds: start.elapsed().as_secs_f64(),
@@ -164,7 +166,7 @@ fn summary(values: impl Iterator<Item = Option<f64>>) -> (Option<f64>, Option<f6
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    support::check_outputs([], &[&arguments.plot])?;
+    io::check_outputs(None::<PathBuf>, &arguments.plot)?;
     let (points, title) = match arguments.figure {
         Some(1) => (
             SIZES.map(|tasks| Point { tasks, rows: 5, shots: 2500 }).to_vec(),
@@ -185,34 +187,28 @@ fn run(arguments: Arguments) -> Result<()> {
     };
     let (chosen, reps, by_rows) =
         (methods::chosen(&arguments.method), arguments.reps, arguments.figure == Some(3));
-    let bar = output::progress("draws", Some(points.len() * reps));
-    let base = support::rng(arguments.seed).next_u64();
+    let bar = progress::bar("draws", Some(points.len() * reps));
+    let base = cli::rng(arguments.common.seed).next_u64();
     let draws = in_parallel(points.len() * reps, |job| {
         // A point's draws depend on its sizes, not on the figure or the methods.
         let point = points[job / reps];
         let seed = [point.tasks, point.rows, job % reps]
             .into_iter()
-            .fold(base, |seed, part| support::rng(seed ^ part as u64).next_u64());
-        repetition(point, seed, &chosen, arguments.memory).inspect(|_| bar.inc(1))
+            .fold(base, |seed, part| cli::rng(seed ^ part as u64).next_u64());
+        repetition(point, seed, &chosen, arguments.common.budget()).inspect(|_| bar.inc(1))
     })?;
     drop(bar);
 
     let (mut lines, mut angles, mut errors) = (Vec::new(), Vec::new(), Vec::new());
-    for (m, method) in chosen.iter().enumerate() {
-        let outcomes: subspaces::Result<Vec<Outcome>> =
-            draws.iter().map(|draw| draw[m].clone()).collect();
-        let Some(outcomes) = methods::unless_refused(
-            method,
-            !arguments.method.is_empty(),
-            outcomes.map_err(Into::into),
-        )?
-        else {
-            continue;
-        };
-        let (name, short) =
-            (methods::name(method), outcomes.iter().filter(|outcome| !outcome.converged).count());
+    let results = methods::run_each(&arguments.method, |method| {
+        let place = chosen.iter().position(|other| other == method).unwrap_or(0);
+        Ok(draws.iter().map(|draw| draw[place].clone()).collect::<subspaces::Result<Vec<_>>>()?)
+    })?;
+    let size = |point: &Point| if by_rows { point.rows } else { point.tasks };
+    for (name, outcomes) in results {
+        let short = outcomes.iter().filter(|outcome| !outcome.converged).count();
         if short > 0 {
-            support::say(format!(
+            cli::remark(format!(
                 "{name}: {short} of {} fits stopped short of convergence",
                 outcomes.len()
             ));
@@ -232,32 +228,30 @@ fn run(arguments: Arguments) -> Result<()> {
             lines.push(
                 cells.chain([angle.0, angle.1, error.0, error.1, seconds.0].map(number)).collect(),
             );
-            let x = if by_rows { point.rows } else { point.tasks } as f64;
+            let x = (size(point) as f64).log2();
             for (points, (mean, sd)) in [(&mut angle_points, angle), (&mut error_points, error)] {
                 let sd = sd.unwrap_or(0.0);
-                points.extend(mean.map(|mean| (x, mean, mean - sd, mean + sd)));
+                points.extend(mean.map(|mean| [x, mean, (mean - sd).max(0.0), mean + sd]));
             }
         }
-        angles.push(Series::new(&name, angle_points));
-        errors.push(Series::new(&name, error_points));
+        angles.push(Series { dots: true, ..Series::new(&name, angle_points) });
+        errors.push(Series { dots: true, ..Series::new(&name, error_points) });
     }
     if let Some(path) = &arguments.plot {
         let x_label = if by_rows { "rows of each training task" } else { "training tasks" };
-        let panel = |y_label, series| Panel {
-            title: title.clone(),
-            x_label,
-            y_label,
-            style: Style::Doubling,
-            series,
+        let ticks =
+            points.iter().map(|point| ((size(point) as f64).log2(), size(point).to_string()));
+        let x = Axis { ticks: Some(ticks.collect()), ..x_label.into() };
+        let panel = |y_label: &str, series| {
+            let y = Axis { covers: vec![0.0], ..y_label.into() };
+            Panel { title: title.clone(), x: x.clone(), y, series, ..Panel::default() }
         };
         plot::save(path, &[panel("sin theta", angles), panel("error on the new task", errors)])?;
     }
-    output::print_table(
-        "tasks,rows,shots,method,sin_theta,sin_theta_sd,error,error_sd,seconds",
-        lines,
-    )
+    let header = "tasks,rows,shots,method,sin_theta,sin_theta_sd,error,error_sd,seconds";
+    cli::write_table(None, header.split(','), lines)
 }
 
 fn main() -> ExitCode {
-    support::main(run)
+    cli::main(run)
 }

@@ -1,19 +1,27 @@
 //! The experiments of "Online Low-Rank Approximation via Adaptive Spherical Partitioning".
 
-mod support;
+mod support {
+    pub mod axis;
+    pub mod cli;
+    pub mod learners;
+    pub mod methods;
+    pub mod plot;
+    pub mod progress;
+    pub mod rank;
+    pub mod reading;
+}
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use ndarray::Array2;
 use subspaces::models::{ClusteredStream, PlanarStream};
-use subspaces::prelude::*;
+use subspaces::{io, prelude::*};
 
+use support::cli::{self, Result, number};
 use support::learners::{self, Method, Settings};
-use support::output::{self, number};
-use support::plot::{self, Panel, Series, Style};
-use support::source::{Purpose, Selection, Source};
-use support::{Result, methods};
+use support::reading::{self, Reading};
+use support::{methods, plot, rank};
 
 /// Runs the paper's planar and clustered streams, and then each file, with rows of length 1
 #[derive(clap::Parser)]
@@ -32,55 +40,48 @@ struct Arguments {
     #[arg(long, value_name = "F.svg")]
     plot: Option<PathBuf>,
     #[command(flatten)]
-    selection: Selection,
-    /// The seed of the learners and the generated data
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
+    reading: Reading,
 }
 
 /// The dimension of the paper's generated streams.
 const DIMENSION: usize = 5;
 
-fn streams(arguments: &Arguments) -> Result<Vec<(String, Array2<f64>)>> {
+fn streams(
+    Arguments { files, rank, reading, .. }: &Arguments,
+) -> Result<Vec<(String, Array2<f64>)>> {
     let (rng, rows, mut streams) =
-        (&mut support::rng(arguments.seed), arguments.selection.rows.unwrap_or(1000), Vec::new());
-    if arguments.files.is_empty() || arguments.rank.is_none_or(|rank| rank <= DIMENSION) {
-        arguments.selection.memory.admit(rows, 2 * 8 * DIMENSION)?;
+        (&mut cli::rng(reading.common.seed), reading.rows.unwrap_or(1000), Vec::new());
+    if files.is_empty() || rank.is_none_or(|rank| rank <= DIMENSION) {
+        io::check_room(reading.common.budget(), rows, 2 * 8 * DIMENSION)?;
         streams.push(("planar".to_owned(), PlanarStream::new(DIMENSION)?.sample(rows, rng)?));
         streams.push((
             "clustered".to_owned(),
             ClusteredStream::new(DIMENSION, 3, rng)?.sample(rows, rng)?,
         ));
     } else {
-        support::remark(format!(
+        cli::remark(format!(
             "skipped the generated streams: the rank exceeds their {DIMENSION} columns"
         ));
     }
-    if arguments.files.is_empty() {
-        support::announce_generated();
-    }
-    for path in &arguments.files {
-        let mut rows = Source::open(path, &arguments.selection, Purpose::Stream)?.read_all()?.x;
+    files.is_empty().then(|| reading::title(None));
+    for path in files {
+        let mut source = reading.reader().empty_rows(true).open(path)?;
+        let mut rows = source.rows()?.x;
+        source.remarks().into_iter().for_each(cli::remark);
         rows.rows_mut().into_iter().for_each(learners::make_unit);
-        streams.push((plot::title_of(Some(path)), rows));
+        streams.push((reading::title(Some(path)), rows));
     }
     Ok(streams)
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    support::check_outputs(&arguments.files, &[&arguments.plot])?;
+    io::check_outputs(&arguments.files, &arguments.plot)?;
     let (mut lines, mut panels) = (Vec::new(), Vec::new());
     for (stream, rows) in streams(&arguments)? {
         let batch = Batch::with_gaps(&rows)?;
-        let rank = arguments.rank.unwrap_or(support::default_rank(batch.dimension()));
-        learners::check_rank(rank, batch.dimension())
+        let rank = rank::checked(arguments.rank, batch.dimension())
             .map_err(|error| format!("{stream}: {error}"))?;
-        let settings = Settings {
-            rank,
-            seed: arguments.seed,
-            budget: arguments.selection.memory.budget(),
-            standardize: false,
-        };
+        let settings = Settings { rank, common: arguments.reading.common, standardize: false };
         let play =
             |method: &Method| method.play(batch, settings, |i| format!("{stream}, row {}", i + 1));
         let (baseline, results) =
@@ -89,33 +90,26 @@ fn run(arguments: Arguments) -> Result<()> {
         for (name, played) in &results {
             let improvement = (baseline > 0.0).then(|| 1.0 - played.loss() / baseline);
             let best = best.as_ref().map(|losses| losses.iter().sum());
-            lines.push(vec![
-                output::text(&stream),
-                name.clone(),
-                rank.to_string(),
-                number(played.loss()),
-                number(best),
-                number(improvement),
-            ]);
+            let bound = best.zip(played.bound).map(|(best, bound)| bound.regret(best));
+            let numbers =
+                [Some(played.loss()), best, improvement, bound, Some(played.seconds)].map(number);
+            lines.push(
+                [stream.clone(), name.clone(), rank.to_string()]
+                    .into_iter()
+                    .chain(numbers)
+                    .collect(),
+            );
         }
-        let series = results.iter().map(|(name, played)| Series::cumulative(name, &played.losses));
-        let series = series
-            .chain(best.iter().map(|losses| Series::cumulative("best fixed", losses)))
-            .collect();
-        panels.push(Panel {
-            title: format!("{stream}, rank {rank}"),
-            x_label: "round",
-            y_label: "cumulative loss",
-            style: Style::Lines,
-            series,
-        });
+        panels.push(learners::panel(format!("{stream}, rank {rank}"), &results, best.as_ref()));
     }
-    if let Some(path) = &arguments.plot {
-        plot::save(path, &panels)?;
-    }
-    output::print_table("stream,method,rank,loss,best_fixed_loss,improvement", lines)
+    arguments.plot.iter().try_for_each(|path| plot::save(path, &panels))?;
+    cli::write_table(
+        None,
+        "stream,method,rank,loss,best_fixed_loss,improvement,bound,seconds".split(','),
+        lines,
+    )
 }
 
 fn main() -> ExitCode {
-    support::main(run)
+    cli::main(run)
 }

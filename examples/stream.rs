@@ -1,18 +1,29 @@
 //! Runs online learners over a file, one row a round.
 
-mod support;
+mod support {
+    pub mod axis;
+    pub mod cli;
+    pub mod learners;
+    pub mod methods;
+    pub mod plot;
+    pub mod progress;
+    pub mod rank;
+    pub mod reading;
+}
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use ndarray::{Array2, aview_mut1};
+use subspaces::geometry::SparseBatch;
+use subspaces::io::{self, Triplets};
 use subspaces::models::SwitchingStream;
 use subspaces::prelude::*;
 
+use support::cli::{self, Result, number};
 use support::learners::{self, Method, Played, Settings};
-use support::output::{self, number};
-use support::plot::{self, Panel, Series, Style};
-use support::source::{Purpose, Rows, Selection, Source};
-use support::{Result, methods};
+use support::reading::{self, Reading};
+use support::{methods, plot, rank};
 
 /// Charges each learner the squared distance from every row to the subspace that it chose before
 #[derive(clap::Parser)]
@@ -39,22 +50,23 @@ struct Arguments {
     #[arg(long, value_name = "F.svg")]
     plot: Option<PathBuf>,
     #[command(flatten)]
-    selection: Selection,
-    /// The seed of the learners and the generated data
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
+    reading: Reading,
 }
 
-fn generate(arguments: &Arguments) -> Result<Rows> {
+fn generate(reading: &Reading) -> Result<Array2<f64>> {
     const DIMENSION: usize = 30;
-    support::announce_generated();
-    let (rng, count) =
-        (&mut support::rng(arguments.seed), arguments.selection.rows.unwrap_or(3000));
-    arguments.selection.memory.admit(count, 8 * DIMENSION)?;
-    Ok(Rows {
-        x: SwitchingStream::new(DIMENSION, 5, 1000, rng)?.sample(count, rng)?,
-        ..Rows::default()
-    })
+    let (rng, count) = (&mut cli::rng(reading.common.seed), reading.rows.unwrap_or(3000));
+    io::check_room(reading.common.budget(), count, 8 * DIMENSION)?;
+    Ok(SwitchingStream::new(DIMENSION, 5, 1000, rng)?.sample(count, rng)?)
+}
+
+fn sparse_batch(Triplets { shape, mut entries, .. }: Triplets, unit: bool) -> Result<SparseBatch> {
+    for row in entries.chunk_by_mut(|a, b| a.0 == b.0).filter(|_| unit) {
+        let mut values: Vec<f64> = row.iter().map(|entry| entry.2).collect();
+        learners::make_unit(aview_mut1(&mut values));
+        row.iter_mut().zip(values).for_each(|(entry, value)| entry.2 = value);
+    }
+    Ok(SparseBatch::from_triplets(shape.0, shape.1, entries)?)
 }
 
 fn save_scores(path: &Path, results: &[(String, Played)]) -> Result<()> {
@@ -62,87 +74,60 @@ fn save_scores(path: &Path, results: &[(String, Played)]) -> Result<()> {
     let (name, played) = results.iter().find(|(name, _)| *name == portfolio).unwrap_or(&results[0]);
     let lines =
         (1u64..).zip(&played.losses).map(|(row, &loss)| vec![row.to_string(), number(loss)]);
-    output::save_table(path, "row,loss", lines)?;
-    support::remark(format!("{}: the losses of {name}", path.display()));
+    cli::write_table(Some(path), ["row", "loss"], lines)?;
+    cli::remark(format!("{}: the losses of {name}", path.display()));
     Ok(())
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    support::check_outputs(&arguments.file, &[&arguments.plot, &arguments.scores])?;
-    let mut source = arguments
-        .file
-        .as_ref()
-        .map(|path| Source::open(path, &arguments.selection, Purpose::Stream))
-        .transpose()?;
-    let mut sparse = source.as_mut().and_then(|source| source.read_sparse(usize::MAX));
-    let mut rows = source.as_mut().map_or_else(|| generate(&arguments), Source::read_all)?;
-    if arguments.unit {
-        let sparse_rows = sparse.iter_mut().flat_map(|sparse| sparse.rows_mut().map(Into::into));
-        rows.x.rows_mut().into_iter().chain(sparse_rows).for_each(learners::make_unit);
+    let Arguments { file, unit, standardize, scores, plot, reading, .. } = &arguments;
+    io::check_outputs(file, plot.iter().chain(scores))?;
+    let title = reading::title(file.as_deref());
+    let (mut dense, mut sparse, mut places) = (Array2::zeros((0, 0)), None, None);
+    if let Some(path) = file {
+        let mut source = reading.reader().empty_rows(true).open(path)?;
+        match source.read_triplets(usize::MAX) {
+            Some(triplets) => sparse = Some(sparse_batch(triplets, *unit)?),
+            None => (dense, places) = source.rows().map(|rows| (rows.x, Some(rows.aside)))?,
+        }
+        source.remarks().into_iter().for_each(cli::remark);
+    } else {
+        dense = generate(reading)?;
     }
-    let sparse = sparse.map(|sparse| sparse.batch()).transpose()?;
-    let batch = sparse.as_ref().map_or_else(|| Batch::with_gaps(&rows.x), Batch::new)?;
-    let title = plot::title_of(arguments.file.as_deref());
-    let rank = learners::check_rank(
-        arguments.rank.unwrap_or(support::default_rank(batch.dimension())),
-        batch.dimension(),
-    )?;
+    dense.rows_mut().into_iter().filter(|_| *unit).for_each(learners::make_unit);
+    let batch = sparse.as_ref().map_or_else(|| Batch::with_gaps(&dense), Batch::new)?;
+
+    let rank = rank::checked(arguments.rank, batch.dimension())?;
+    let settings = Settings { rank, common: reading.common, standardize: *standardize };
     let locate = |i: usize| {
-        source.as_ref().map_or(format!("row {}", i + 1), |source| {
-            source.locate(rows.places.get(i).copied().unwrap_or(i as u64 + 1))
-        })
-    };
-    let settings = Settings {
-        rank,
-        seed: arguments.seed,
-        budget: arguments.selection.memory.budget(),
-        standardize: arguments.standardize,
+        places.as_ref().map_or(format!("{title}, row {}", i + 1), |sheet| sheet.place(i))
     };
     let results =
         methods::run_each(&arguments.method, |method| method.play(batch, settings, locate))?;
     // Standard units change from row to row, so no fixed subspace of the file's rows compares.
-    let best_losses =
-        (!arguments.standardize).then(|| learners::best_fixed_losses(batch, rank)).flatten();
+    let best = (!standardize).then(|| learners::best_fixed_losses(batch, rank)).flatten();
 
-    if let Some(path) = &arguments.scores {
-        save_scores(path, &results)?;
-    }
-    if let Some(path) = &arguments.plot {
-        let series = results.iter().map(|(name, played)| Series::cumulative(name, &played.losses));
-        let series = series
-            .chain(best_losses.iter().map(|losses| Series::cumulative("best fixed", losses)))
-            .collect();
+    scores.iter().try_for_each(|path| save_scores(path, &results))?;
+    if let Some(path) = plot {
         plot::save(
             path,
-            &[Panel {
-                title: format!("{title}, rank {rank}"),
-                x_label: "round",
-                y_label: "cumulative loss",
-                style: Style::Lines,
-                series,
-            }],
+            &[learners::panel(format!("{title}, rank {rank}"), &results, best.as_ref())],
         )?;
     }
-    let best: Option<f64> = best_losses.map(|losses| losses.iter().sum());
+    let best: Option<f64> = best.map(|losses| losses.iter().sum());
     let lines = results.into_iter().map(|(name, played)| {
-        let (regret, bound) = (
-            best.map(|best| played.loss() - best),
-            best.zip(played.bound).map(|(best, bound)| bound.regret(best)),
-        );
-        vec![
-            name,
-            rank.to_string(),
-            batch.len().to_string(),
-            number(played.loss()),
-            number(best),
-            number(regret),
-            number(bound),
-            number(played.seconds),
-        ]
+        let regret = best.map(|best| played.loss() - best);
+        let bound = best.zip(played.bound).map(|(best, bound)| bound.regret(best));
+        let numbers = [Some(played.loss()), best, regret, bound, Some(played.seconds)].map(number);
+        [name, rank.to_string(), batch.len().to_string()].into_iter().chain(numbers).collect()
     });
-    output::print_table("method,rank,rows,loss,best_fixed_loss,regret,bound,seconds", lines)
+    cli::write_table(
+        None,
+        "method,rank,rows,loss,best_fixed_loss,regret,bound,seconds".split(','),
+        lines,
+    )
 }
 
 fn main() -> ExitCode {
-    support::main(run)
+    cli::main(run)
 }

@@ -165,6 +165,20 @@ pub enum Error {
         /// The invariant.
         expected: &'static str,
     },
+    /// A file cannot be read or written, or what it holds is damaged or ambiguous.
+    #[error("{place}: {problem}")]
+    File {
+        /// The file, and where they are known the line and the column, which count from 1.
+        place: String,
+        /// What is wrong there.
+        problem: String,
+    },
+    /// Another process of a cluster has failed or disagrees, or cannot be reached.
+    #[error("{problem}")]
+    Cluster {
+        /// What went wrong.
+        problem: String,
+    },
     /// A learner failed part of the way through many rows.
     #[error("row {row}: {cause}")]
     AtRow {
@@ -187,6 +201,13 @@ pub enum Error {
     /// Any other cause, for your own implementations of the crate's traits.
     #[error("{0}")]
     Custom(String),
+}
+
+impl Error {
+    /// An [`Error::File`], for readers and writers of your own.
+    pub fn file(place: impl std::fmt::Display, problem: impl std::fmt::Display) -> Self {
+        Self::File { place: place.to_string(), problem: problem.to_string() }
+    }
 }
 
 /// Checks of arguments and settings. Each is written so that NaN fails it.

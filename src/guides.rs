@@ -21,6 +21,9 @@ pub mod components {}
 #[doc = include_str!("../docs/guides/completion.md")]
 pub mod completion {}
 
+#[doc = include_str!("../docs/guides/files.md")]
+pub mod files {}
+
 #[doc = include_str!("../docs/guides/machines.md")]
 pub mod machines {}
 

@@ -28,7 +28,8 @@
 //! | feature | gives |
 //! |---|---|
 //! | `parallel` (default) | large passes on the caller's rayon pool |
-//! | `serde` | saving and loading of fitted models, sketches and learners |
+//! | `serde` (default) | `Serialize` and `Deserialize` for fitted models, sketches and learners |
+//! | `io` (default) | the module `io`: reading tables and matrices, and keeping models in files |
 //! | `lapack` | factorisations by LAPACK, whose provider the final binary links |
 //! | `lapack-openblas` | the same, linked to the system's OpenBLAS |
 
@@ -41,6 +42,8 @@ pub mod error;
 pub mod estimators;
 pub mod geometry;
 pub mod guides;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub mod io;
 mod linalg;
 pub mod models;
 pub mod online;

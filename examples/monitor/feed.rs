@@ -8,11 +8,9 @@ use std::time::Duration;
 
 use rand::RngExt;
 use rand_distr::StandardNormal;
+use subspaces::io::{self, Rows, Source};
 
-use crate::support::input::{Input, Kind};
-use crate::support::memory::Memory;
-use crate::support::source::{Rows, Source};
-use crate::support::{self, Result};
+use crate::support::cli::{self, Common, Result};
 
 /// One row at a time, or `None` for a moment in which none came.
 pub enum Feed {
@@ -23,6 +21,12 @@ pub enum Feed {
         rows: Receiver<Result<Rows>>,
         interrupted: Arc<AtomicBool>,
     },
+}
+
+pub fn next_row(source: &mut Source) -> Result<Option<Rows>> {
+    let row = source.read(1)?;
+    source.remarks().into_iter().for_each(cli::remark);
+    Ok(row)
 }
 
 impl Feed {
@@ -37,7 +41,7 @@ impl Feed {
         }
         let stop = interrupted.clone();
         std::thread::Builder::new().spawn(move || {
-            while let Some(next) = source.read(1).transpose() {
+            while let Some(next) = next_row(&mut source).transpose() {
                 if sender.send(next).is_err() || stop.load(Ordering::Relaxed) {
                     break;
                 }
@@ -52,7 +56,7 @@ impl Iterator for Feed {
 
     fn next(&mut self) -> Option<Self::Item> {
         match self {
-            Self::File(source) => source.read(1).transpose().map(|row| row.map(Some)),
+            Self::File(source) => next_row(source).transpose().map(|row| row.map(Some)),
             Self::Live { rows, interrupted } => {
                 match rows.recv_timeout(Duration::from_millis(50)) {
                     Ok(row) => Some(row.map(Some)),
@@ -71,9 +75,9 @@ pub const LABEL: &str = "anomaly";
 
 /// A pump whose four sensors follow its load, with 2% of gaps. In the 1000 rows after the trusted
 /// ones, the flow leaks a little for 100 rows, and later the current swings for 50.
-pub fn generated(trusted: usize, seed: u64, memory: Memory) -> Result<Input> {
-    memory.admit(trusted, 100)?;
-    let (rng, mut load) = (&mut support::rng(seed), 0.0);
+pub fn generated(trusted: usize, common: Common) -> Result<Cursor<String>> {
+    io::check_room(common.budget(), trusted, 100)?;
+    let (rng, mut load) = (&mut cli::rng(common.seed), 0.0);
     let mut text = format!("temperature,pressure,current,flow,{LABEL}\n");
     for t in 0..trusted + 1000 {
         let (later, mut normal) =
@@ -90,5 +94,5 @@ pub fn generated(trusted: usize, seed: u64, memory: Memory) -> Result<Input> {
         }
         text += if leak == 0.0 && swing == 0.0 { "0\n" } else { "1\n" };
     }
-    Ok(Input { bytes: Box::new(Cursor::new(text)), kind: Kind::Text, plain: None, is_pipe: false })
+    Ok(Cursor::new(text))
 }

@@ -1,12 +1,15 @@
 //! A table that is written as it grows, and that a resumed run carries on.
+//!
+//! Nothing is ever cut from it but the lines that a killed run wrote after its last checkpoint.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use subspaces::Error;
 
-use crate::support::{Result, in_file};
+use crate::support::cli::{Result, guarded, remark};
 
 /// The length and the CRC-32 of what has been written.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -32,50 +35,120 @@ impl Write for Marked {
     }
 }
 
-/// Without a path, it writes nothing.
-pub struct Journal(Option<(PathBuf, csv::Writer<Marked>)>);
+/// What is known of a file's contents.
+#[derive(Clone, Copy)]
+pub enum Past {
+    /// It is replaced, as any output is, unless it is precious and holds such a table.
+    Fresh { is_precious: bool },
+    /// The checkpoint knows of this much of it, for this many rows.
+    Resumed { mark: Mark, rows: u64 },
+}
+
+/// A journal that has been checked, and not yet touched.
+pub struct Plan {
+    path: Option<PathBuf>,
+    header: String,
+    /// What stays of the file.
+    kept: Mark,
+}
+
+/// Without a path it writes nothing, and keeps the mark for a later run that has one.
+pub struct Journal {
+    file: Option<(PathBuf, csv::Writer<Marked>)>,
+    kept: Mark,
+}
+
+/// What stays of an existing file, or `None` if something would be lost.
+fn kept(path: &Path, header: &str, past: Past) -> io::Result<Option<Mark>> {
+    let (mut reader, mut found) = (BufReader::new(File::open(path)?), Mark::default());
+    let (start, length) = (reader.fill_buf()?, path.metadata()?.len());
+    let (mark, rows) = match past {
+        _ if length <= header.len() as u64 && header.as_bytes().starts_with(start) => {
+            return Ok(Some(found));
+        }
+        Past::Fresh { is_precious } => {
+            return Ok((!is_precious || !start.starts_with(b"row,")).then_some(found));
+        }
+        Past::Resumed { mark, rows } => (mark, rows),
+    };
+    let mut known = (&mut reader).take(mark.0);
+    while let count @ 1.. = known.fill_buf().inspect(|bytes| found.add(bytes))?.len() {
+        known.consume(count);
+    }
+    let (mut line, mut is_own) = (Vec::new(), found == mark);
+    while is_own && reader.read_until(b'\n', &mut line)? > 0 {
+        let first = line.split(|&byte| byte == b',').next().unwrap_or_default();
+        let row = String::from_utf8_lossy(first).parse::<u64>();
+        // The last line may stop within its number.
+        is_own = row.is_ok_and(|row| row > rows || first == line) && mark.0 > 0;
+        line.clear();
+    }
+    Ok(is_own.then_some(mark))
+}
 
 impl Journal {
-    /// Goes on from `mark` if the file still begins with what was written, and otherwise starts it anew.
-    pub fn open(path: &Option<PathBuf>, header: &str, mark: Mark) -> Result<Self> {
-        let Some(path) = path else { return Ok(Self(None)) };
-        let file = match in_file(path, cut_to(path, mark))? {
-            Some(file) => Marked(file, mark),
-            None => {
-                let mut file = Marked(in_file(path, File::create(path))?, Mark::default());
-                in_file(path, file.write_all(format!("{header}\n").as_bytes()))?;
-                file
+    pub fn plan(path: &Option<PathBuf>, header: String, past: Past) -> Result<Plan> {
+        let header = header + "\n";
+        let known = if let Past::Resumed { mark, .. } = past { mark } else { Mark::default() };
+        let kept = match path {
+            None => known,
+            Some(path) if !path.is_file() => Mark::default(),
+            Some(path) => {
+                let lost = "this is not the file as a checkpoint left it, so writing on would lose what it holds; restore it, move it away, or name another";
+                let kept = kept(path, &header, past)
+                    .map_err(|error| Error::file(path.display(), error))?;
+                kept.ok_or_else(|| Error::file(path.display(), lost))?
             }
         };
-        Ok(Self(Some((path.clone(), csv::Writer::from_writer(file)))))
+        match (path, past) {
+            (None, _) if known.0 > 0 => {
+                remark("an output of earlier runs is left out, so it will lack this run's rows")
+            }
+            (Some(path), Past::Resumed { rows, .. }) if kept.0 == 0 => {
+                remark(format!("{}: it begins after row {rows}", path.display()))
+            }
+            _ => {}
+        }
+        Ok(Plan { path: path.clone(), header, kept })
     }
 
     /// A reader of the file sees these lines at once.
     pub fn write(&mut self, lines: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
-        let Some((path, writer)) = &mut self.0 else { return Ok(()) };
-        in_file(path, lines.into_iter().try_for_each(|line| writer.write_record(line)))?;
-        in_file(path, writer.flush())
+        let Some((path, writer)) = &mut self.file else { return Ok(()) };
+        let written = lines
+            .into_iter()
+            .try_for_each(|line| writer.write_record(line.into_iter().map(guarded)));
+        Ok(written
+            .and_then(|()| Ok(writer.flush()?))
+            .map_err(|error| Error::file(path.display(), error))?)
     }
 
-    pub fn mark(&self) -> Mark {
-        self.0.as_ref().map_or(Mark::default(), |(_, writer)| writer.get_ref().1)
+    /// Puts the file on disk, so that no checkpoint claims more than it holds, and gives its mark.
+    pub fn settle(&self) -> Result<Mark> {
+        let Some((path, writer)) = &self.file else { return Ok(self.kept) };
+        let Marked(file, mark) = writer.get_ref();
+        path.is_file()
+            .then(|| file.sync_data())
+            .transpose()
+            .map_err(|error| Error::file(path.display(), error))?;
+        Ok(*mark)
     }
 }
 
-/// The file without what came after `mark`, if it begins as the mark says.
-fn cut_to(path: &Path, mark: Mark) -> io::Result<Option<File>> {
-    if mark.0 == 0 || !path.is_file() {
-        return Ok(None);
+impl Plan {
+    pub fn open(self) -> Result<Journal> {
+        let Self { path, header, kept } = self;
+        let Some(path) = path else { return Ok(Journal { file: None, kept }) };
+        let open = || -> io::Result<Marked> {
+            if kept.0 == 0 {
+                let mut file = Marked(File::create(&path)?, kept);
+                return file.write_all(header.as_bytes()).map(|()| file);
+            }
+            let mut file = File::options().write(true).open(&path)?;
+            file.set_len(kept.0)?;
+            file.seek(SeekFrom::End(0)).map(|_| Marked(file, kept))
+        };
+        let file = open().map_err(|error| Error::file(path.display(), error))?;
+        Ok(Journal { file: Some((path, csv::Writer::from_writer(file))), kept })
     }
-    let mut file = File::options().read(true).write(true).open(path)?;
-    let (mut reader, mut found) = (BufReader::new((&file).take(mark.0)), Mark::default());
-    while let count @ 1.. = reader.fill_buf().inspect(|bytes| found.add(bytes))?.len() {
-        reader.consume(count);
-    }
-    if found != mark {
-        return Ok(None);
-    }
-    file.set_len(mark.0)?;
-    file.seek(SeekFrom::End(0))?;
-    Ok(Some(file))
 }

@@ -1,12 +1,13 @@
 //! All that a run has done so far, which is what a checkpoint holds.
 
 use serde::{Deserialize, Serialize};
+use subspaces::Error;
+use subspaces::io::{Checkpoint, Rows, Source};
 use subspaces::online::{Monitor, Reading};
 
+use crate::feed::next_row;
 use crate::journal::Mark;
-use crate::support::checkpoint::Checkpoint;
-use crate::support::source::{Rows, Source};
-use crate::support::{Result, in_file, remark};
+use crate::support::cli::{Result, remark};
 use crate::tally::Tally;
 use crate::trace::Trace;
 
@@ -26,26 +27,42 @@ pub struct Progress {
     pub written: [Mark; 2],
 }
 
-fn add_row(mut mark: Mark, rows: &Rows, i: usize) -> Mark {
-    mark.add(&rows.x.row(i).iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>());
-    rows.ids.get(i).iter().for_each(|time| mark.add(time.as_bytes()));
-    mark
+/// The column of times, if there is one.
+pub type Time<'a> = Option<&'a str>;
+
+fn add_rows(mut mark: Mark, rows: &Rows, count: usize, time: Time<'_>) -> Result<Mark> {
+    let times = time.map(|column| rows.aside.texts(column)).transpose()?;
+    for i in 0..count {
+        mark.add(&rows.x.row(i).iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>());
+        times.iter().for_each(|times| mark.add(times[i].as_bytes()));
+    }
+    Ok(mark)
+}
+
+fn names(source: &Source) -> Vec<String> {
+    source.names().into_iter().map(str::to_lowercase).collect()
 }
 
 impl Progress {
-    pub fn new(settings: String, source: &Source, trusted: &Rows, monitor: Monitor) -> Self {
+    pub fn new(
+        settings: String,
+        source: &Source,
+        trusted: &Rows,
+        time: Time<'_>,
+        monitor: Monitor,
+    ) -> Result<Self> {
         let count = trusted.x.nrows();
-        Self {
+        Ok(Self {
             settings,
-            names: source.feature_names(),
+            names: names(source),
             trusted: count as u64,
-            first: add_row(Mark::default(), trusted, 0),
-            all: (0..count).fold(Mark::default(), |mark, i| add_row(mark, trusted, i)),
+            first: add_rows(Mark::default(), trusted, 1, time)?,
+            all: add_rows(Mark::default(), trusted, count, time)?,
             monitor,
             tally: Tally::default(),
             trace: Trace::new(count as u64 + 1),
             written: Default::default(),
-        }
+        })
     }
 
     /// The rows so far, trusted ones included.
@@ -53,11 +70,17 @@ impl Progress {
         self.trusted + self.tally.rows
     }
 
-    pub fn count(&mut self, row: &Rows, reading: &Reading) {
-        let label = row.y.first().filter(|label| !label.is_nan()).map(|&label| label != 0.0);
-        self.all = add_row(self.all, row, 0);
+    pub fn count(
+        &mut self,
+        row: &Rows,
+        time: Time<'_>,
+        label: Option<bool>,
+        reading: &Reading,
+    ) -> Result<()> {
+        self.all = add_rows(self.all, row, 1, time)?;
         self.tally.add(reading, label);
         self.trace.add(reading.score(), label == Some(true));
+        Ok(())
     }
 
     /// What a checkpoint holds, if there is one yet, and any new row that was read to place it.
@@ -68,13 +91,18 @@ impl Progress {
         checkpoint: &Checkpoint,
         settings: &str,
         source: &mut Source,
+        time: Time<'_>,
         is_live: bool,
     ) -> Result<Option<(Self, Option<Rows>)>> {
         let Some(saved) = checkpoint.load::<Self>()? else { return Ok(None) };
         let refuse = |cause: &str| {
-            in_file(checkpoint.path(), Err(format!("the checkpoint was made {cause}")))
+            Err(Error::file(
+                checkpoint.path().display(),
+                format!("the checkpoint was made {cause}"),
+            )
+            .into())
         };
-        let names = source.feature_names();
+        let names = names(source);
         let renamed = !names.is_empty() && !saved.names.is_empty() && names != saved.names;
         if saved.settings != settings {
             return refuse(&format!("with other settings: {}", saved.settings));
@@ -82,8 +110,8 @@ impl Progress {
             return refuse("from other columns; remove it to start again");
         }
         source.take_words_for_gaps();
-        let (first, done) = (source.read(1)?.unwrap_or_default(), saved.rows());
-        let mut mark = add_row(Mark::default(), &first, 0);
+        let (first, done) = (next_row(source)?.ok_or("there are no rows")?, saved.rows());
+        let mut mark = add_rows(Mark::default(), &first, 1, time)?;
         if mark != saved.first && is_live {
             remark(format!(
                 "resumed after row {done}, taking the input for the rows that follow it"
@@ -91,8 +119,8 @@ impl Progress {
             return Ok(Some((saved, Some(first))));
         }
         for _ in 1..done {
-            let Some(row) = source.read(1)? else { break };
-            mark = add_row(mark, &row, 0);
+            let Some(row) = next_row(source)? else { break };
+            mark = add_rows(mark, &row, 1, time)?;
         }
         if mark != saved.all {
             return refuse(

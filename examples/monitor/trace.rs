@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::support::plot::{Panel, Series, Style};
+use crate::support::plot::{Panel, Series};
 
 /// More than a plot has pixels across, even when halved.
 const MOST_POINTS: usize = 1200;
@@ -39,20 +39,20 @@ impl Trace {
         }
     }
 
-    pub fn panel(&self, title: String) -> Panel<'static> {
+    pub fn panel(&self, title: String) -> Panel {
         let x = |i: usize| (self.first_row + self.stride * i as u64) as f64;
         let heights: Vec<f64> =
             self.stretches.iter().map(|(score, _)| score.max(0.01).log10()).collect();
         let (low, high) =
             heights.iter().fold((-0.5f64, 0.5f64), |(low, high), &y| (low.min(y), high.max(y)));
         let mut series = vec![
-            Series::new("score", heights.iter().enumerate().map(|(i, &y)| (x(i), y))),
-            Series::new("threshold", [(x(0), 0.0), (x(heights.len()), 0.0)]),
+            Series::new("score", heights.iter().enumerate().map(|(i, &y)| [x(i), y])),
+            Series::new("threshold", [[x(0), 0.0], [x(heights.len()), 0.0]]),
         ];
         let (mut start, mut labels) = (0, Vec::new());
         for run in self.stretches.chunk_by(|a, b| a.1 == b.1) {
             let top = if run[0].1 { high } else { low };
-            labels.extend([start, start + run.len()].map(|i| (x(i), low, low, top)));
+            labels.extend([start, start + run.len()].map(|i| [x(i), low, low, top]));
             start += run.len();
         }
         if self.stretches.iter().any(|stretch| stretch.1) {
@@ -63,6 +63,6 @@ impl Trace {
         } else {
             "log10 of the largest score nearby"
         };
-        Panel { title, x_label: "row", y_label, style: Style::Band, series }
+        Panel { title, x: "row".into(), y: y_label.into(), series, ..Panel::default() }
     }
 }

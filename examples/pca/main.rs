@@ -1,25 +1,35 @@
 //! Principal components of a file that may be larger than memory, or sparse.
 
 mod data;
+mod matrix;
 mod resume;
-mod scores;
-#[path = "../support/mod.rs"]
-mod support;
+#[path = "../support"]
+mod support {
+    pub mod axis;
+    pub mod cli;
+    pub mod methods;
+    pub mod plot;
+    pub mod progress;
+    pub mod rank;
+    pub mod reading;
+    pub mod sketches;
+    pub mod watch;
+}
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use clap::builder::RangedU64ValueParser;
-use ndarray_npy::WriteNpyExt;
+use subspaces::io;
 use subspaces::online::{Krylov, Pca};
 
 use data::{Block, Data};
 use resume::Resumption;
-use support::plot::{self, Panel, Series, Style};
+use support::cli::{self, Result};
+use support::plot::{self, Axis, Panel, Series};
+use support::reading::{self, Reading};
 use support::sketches::{self, AnySketch, Components};
-use support::source::Selection;
-use support::{Result, learners, methods, output};
+use support::{methods, progress, rank, watch};
 
 /// Centred PCA of a file: by sketches, in one pass and a batch at a time, or in memory
 #[derive(clap::Parser)]
@@ -32,7 +42,7 @@ struct Arguments {
     #[arg(long, value_name = "K")]
     rank: Option<usize>,
     /// The rows read at once [default: up to 8192, in 16 MiB; 16384 of a sparse file]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, value_name = "N", value_parser = cli::positive)]
     batch: Option<usize>,
     /// The methods to compare [default: krylov for a sparse file, and otherwise the other three]
     #[arg(long, value_delimiter = ',', ignore_case = true)]
@@ -44,7 +54,7 @@ struct Arguments {
     #[arg(long)]
     single: bool,
     /// Write the components, one a row. Needs a single method
-    #[arg(long, value_name = "OUT.npy")]
+    #[arg(long, value_name = "OUT.npy|OUT.csv")]
     components: Option<PathBuf>,
     /// Write each row's coordinates, by the first method, as NPY or CSV
     #[arg(long, value_name = "OUT.npy|OUT.csv")]
@@ -56,10 +66,7 @@ struct Arguments {
     #[arg(long, value_name = "F.svg")]
     plot: Option<PathBuf>,
     #[command(flatten)]
-    selection: Selection,
-    /// The seed of the generated data
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
+    reading: Reading,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -98,24 +105,25 @@ impl Job<'_> {
     /// What a checkpoint must have been made with. A flag that is off adds nothing, so older
     /// checkpoints still match.
     fn settings(&self, method: &str) -> String {
-        let Arguments { selection, file, seed, standardize, single, .. } = self.arguments;
+        let Arguments { reading, file, standardize, single, .. } = self.arguments;
         format!(
-            "--method {method} --rank {} --batch {} --rows {} --ignore [{}] --header {} --seed {}{}{}",
+            "--method {method} --rank {} --batch {} --rows {} --ignore [{}] --header {} --seed {}{}{}{}",
             self.rank,
             self.batch,
-            selection.rows.map_or("all".to_owned(), |rows| rows.to_string()),
-            selection.ignore.join(",").to_lowercase(),
-            selection.header.map_or("auto", |yes| if yes { "yes" } else { "no" }),
-            if file.is_some() { 0 } else { *seed },
+            reading.rows.map_or("all".to_owned(), |rows| rows.to_string()),
+            reading.ignore.join(",").to_lowercase(),
+            reading.header.map_or("auto", |yes| if yes { "yes" } else { "no" }),
+            if file.is_some() { 0 } else { reading.common.seed },
             if *standardize { " --standardize" } else { "" },
             if *single { " --single" } else { "" },
+            reading.decimal_comma.map_or(String::new(), |yes| format!(" --decimal-comma {yes}")),
         )
     }
 
     /// One pass, side by side, of these sketches, or of all that fit the budget if none is named.
     fn sketch(&mut self, named: &[sketches::Method]) -> Result<Vec<(Pca, Components)>> {
-        let Arguments { selection, file, standardize, single, checkpoint, .. } = self.arguments;
-        let ((total, dimension), budget) = (self.data.shape(), selection.memory.budget());
+        let Arguments { reading, file, standardize, single, checkpoint, .. } = self.arguments;
+        let ((total, dimension), budget) = (self.data.shape(), reading.common.budget());
         let mut running = methods::run_each(named, |&method| {
             Ok((AnySketch::new(method, dimension, self.rank, budget, *standardize)?, 0.0))
         })?;
@@ -126,11 +134,11 @@ impl Job<'_> {
         if let Some((rows, sketch)) =
             checkpoint.as_ref().map(Resumption::load).transpose()?.flatten()
         {
-            support::say(format!("resuming after row {rows}"));
+            cli::say(format!("resuming after row {rows}"));
             self.data.skip(rows)?;
             (self.rows, running[0].1.0) = (rows, sketch);
         }
-        let bar = output::progress("rows", total);
+        let bar = progress::bar("rows", total);
         while let Some(block) = self.data.read(self.batch)? {
             let rows = block.batch(*single)?;
             for (_, (sketch, seconds)) in &mut running {
@@ -158,7 +166,7 @@ impl Job<'_> {
     }
 
     fn krylov(&mut self) -> Result<(Pca, Components)> {
-        let Arguments { selection, standardize, single, .. } = self.arguments;
+        let Arguments { reading, standardize, single, .. } = self.arguments;
         if self.rows > 0 {
             self.data.rewind()?;
         }
@@ -166,9 +174,9 @@ impl Job<'_> {
         let (name, rows, start) =
             (methods::name(&Method::Krylov), block.batch(*single)?, Instant::now());
         let settings =
-            Krylov::new(self.rank).standardize(*standardize).budget(selection.memory.budget());
+            Krylov::new(self.rank).standardize(*standardize).budget(reading.common.budget());
         let pca = settings
-            .fit_with(rows, &mut output::watch(&name))
+            .fit_with(rows, &mut watch::steps(&name))
             .map_err(|error| format!("{name}: {error}"))?;
         let components = Components::of(name, &pca, None, start.elapsed().as_secs_f64());
         (self.rows, self.held) = (rows.len(), Some(block));
@@ -204,59 +212,69 @@ impl Job<'_> {
         if !is_held {
             self.data.rewind()?;
         }
-        let bar = output::progress("scores", Some(self.rows));
-        scores::save(path, (self.rows, pca.rank()), || {
-            let block = if is_held { self.held.take() } else { self.data.read(self.batch)? };
-            let Some(block) = block else { return Ok(None) };
-            let coordinates = pca.transform(block.batch(self.arguments.single)?)?;
-            bar.inc(coordinates.nrows() as u64);
-            Ok(Some(coordinates))
-        })
+        let bar = progress::bar("scores", Some(self.rows));
+        matrix::save(
+            path,
+            matrix::is_npy(path, false)?,
+            (self.rows, pca.rank()),
+            (1..=pca.rank()).map(|i| format!("pc{i}")),
+            || {
+                let block = if is_held { self.held.take() } else { self.data.read(self.batch)? };
+                let Some(block) = block else { return Ok(None) };
+                let coordinates = pca.transform(block.batch(self.arguments.single)?)?;
+                bar.inc(coordinates.nrows() as u64);
+                Ok(Some(coordinates))
+            },
+        )
     }
 }
 
-fn draw(path: &Path, title: String, results: &[Components]) -> Result<()> {
+fn draw(path: &Path, title: String, results: &[Components], rank: usize) -> Result<()> {
     let shares = |result: &Components| {
-        let points = (1..).map(f64::from).zip(result.ratios.iter().flatten().copied());
-        Series::new(&result.method, points)
+        let points =
+            (1..).zip(result.ratios.iter().flatten()).map(|(i, &ratio)| [f64::from(i), ratio]);
+        Series { dots: true, ..Series::new(&result.method, points) }
     };
-    let (x_label, y_label, series) =
-        ("component", "share of the variance", results.iter().map(shares).collect());
-    plot::save(path, &[Panel { title, x_label, y_label, style: Style::Points, series }])
+    let ticks = (1..=rank).step_by(rank.div_ceil(10)).map(|i| (i as f64, i.to_string())).collect();
+    let x = Axis { ticks: Some(ticks), ..("component".into()) };
+    let y = Axis { covers: vec![0.0], ..("share of the variance".into()) };
+    plot::save(
+        path,
+        &[Panel { title, x, y, series: results.iter().map(shares).collect(), ..Panel::default() }],
+    )
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { file, selection, method, components, scores, checkpoint, plot, .. } =
-        &arguments;
-    support::check_outputs(file, &[components, scores, checkpoint, plot])?;
-    scores.as_deref().map(scores::is_npy).transpose()?;
+    let Arguments { file, reading, method, components, scores, checkpoint, plot, .. } = &arguments;
+    io::check_outputs(file, [components, scores, checkpoint, plot].into_iter().flatten())?;
+    scores.iter().chain(components).try_for_each(|path| matrix::is_npy(path, true).map(drop))?;
+    let title = reading::title(file.as_deref());
     let again = if method.contains(&Method::Krylov) { method.len() > 1 } else { scores.is_some() };
     let data = match file {
-        Some(path) => Data::open(path, selection, again)?,
-        None => Data::generate(arguments.seed, selection)?,
+        Some(path) => Data::File(reading.reader().rewindable(again).open(path)?.into()),
+        None => Data::generate(reading)?,
     };
-    let dimension = data.shape().1;
-    let rank = learners::check_rank(
-        arguments.rank.unwrap_or(support::default_rank(dimension)),
-        dimension,
-    )?;
+    let (rank, names) = (rank::checked(arguments.rank, data.shape().1)?, data.names());
     let batch = arguments.batch.unwrap_or(data.default_batch());
     let mut job = Job { arguments: &arguments, data, rank, batch, rows: 0, held: None };
     let (snapshots, results): (Vec<Pca>, Vec<Components>) = job.results()?.into_iter().unzip();
 
     if let Some(path) = scores {
         job.save_scores(path, &snapshots[0])?;
-        support::remark(format!("{}: the coordinates by {}", path.display(), results[0].method));
+        cli::remark(format!("{}: the coordinates by {}", path.display(), results[0].method));
     }
     if let Some(path) = components {
-        support::files::write(path, |file| Ok(snapshots[0].components().write_npy(file)?))?;
+        let mut rows = Some(snapshots[0].components().to_owned());
+        matrix::save(path, matrix::is_npy(path, true)?, (rank, names.len()), names, || {
+            Ok(rows.take())
+        })?;
     }
     if let Some(path) = plot {
-        draw(path, plot::title_of(file.as_deref()), &results)?;
+        draw(path, title, &results, rank)?;
     }
     sketches::print_components(&results)
 }
 
 fn main() -> ExitCode {
-    support::main(run)
+    cli::main(run)
 }

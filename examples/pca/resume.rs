@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use crate::support::checkpoint::Checkpoint;
+use subspaces::{Error, io::Checkpoint};
+
+use crate::support::cli::Result;
 use crate::support::sketches::AnySketch;
-use crate::support::{Result, in_file, input};
 
 /// The data file's length and CRC-32, and the settings.
 type Origin = ((u64, u32), String);
@@ -31,11 +32,13 @@ fn fingerprint(path: &Path) -> std::io::Result<(u64, u32)> {
 
 impl Resumption {
     pub fn new(path: &Path, data: Option<&Path>, settings: String) -> Result<Self> {
-        if data.is_some_and(input::is_pipe) {
+        if data.is_some_and(|path| !path.is_file()) {
             return Err("--checkpoint needs a file, and not a pipe".into());
         }
-        let data = data.map_or(Ok((0, 0)), |data| in_file(data, fingerprint(data)))?;
-        Ok(Self { checkpoint: Checkpoint::new(path, "pca"), origin: (data, settings) })
+        let data = data.map_or(Ok((0, 0)), |data| {
+            fingerprint(data).map_err(|error| Error::file(data.display(), error))
+        })?;
+        Ok(Self { checkpoint: Checkpoint::new(path, "pca", 1), origin: (data, settings) })
     }
 
     /// The rows done and their sketch, or `None` if there is no checkpoint yet.
@@ -52,7 +55,7 @@ impl Resumption {
         } else {
             Ok(Some((rows, sketch)))
         };
-        in_file(self.checkpoint.path(), outcome)
+        Ok(outcome.map_err(|cause| Error::file(self.checkpoint.path().display(), cause))?)
     }
 
     pub fn is_due(&self) -> bool {
@@ -60,6 +63,6 @@ impl Resumption {
     }
 
     pub fn save(&mut self, rows: usize, sketch: &AnySketch) -> Result<()> {
-        self.checkpoint.save(&(&self.origin, rows, sketch))
+        Ok(self.checkpoint.save(&(&self.origin, rows, sketch))?)
     }
 }

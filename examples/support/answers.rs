@@ -1,63 +1,69 @@
 //! Which of a target's two values is yes.
 
-use super::cells::{is_missing, shown};
+use subspaces::io::Sheet;
 
-/// What a table writes for no and for yes.
-pub struct Answers(pub [String; 2]);
+use super::cli::{Result, remark};
 
 /// Numbers sort as numbers, so 1 and 1.0 are one value. Text sorts in any letter case.
 fn key(cell: &str) -> (f64, String) {
-    match cell.parse::<f64>() {
-        Ok(number) => (number, String::new()),
-        Err(_) => (0.0, cell.to_lowercase()),
-    }
+    cell.parse().map_or_else(|_| (0.0, cell.to_lowercase()), |number| (number, String::new()))
 }
 
+/// A column's first few values, each with its first place and how often it occurs.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct Answers(pub Vec<(String, String, usize)>);
+
 impl Answers {
-    /// From the cells that are not missing, if there are any, each with its place and how many rows
-    /// it stands for. The later value is yes. An error has the place of the odd one.
-    pub fn of<'a, P: Copy>(
-        cells: impl IntoIterator<Item = (P, &'a str, usize)>,
-    ) -> Result<Option<Self>, (P, String)> {
-        // Each value with its first place, its order of appearance and its count.
-        let mut values: Vec<(&str, P, usize, usize)> = Vec::new();
-        for (place, cell, count) in cells {
-            match values.iter().position(|value| value.0 == cell || key(value.0) == key(cell)) {
-                Some(known) => values[known].3 += count,
-                None if values.len() < 8 => values.push((cell, place, values.len(), count)),
-                None => {}
+    pub fn add(&mut self, cell: &str, place: impl FnOnce() -> String, count: usize) {
+        match self.0.iter().position(|value| value.0 == cell || key(&value.0) == key(cell)) {
+            Some(known) => self.0[known].2 += count,
+            None if self.0.len() < 8 && !cell.is_empty() => {
+                self.0.push((cell.to_owned(), place(), count))
             }
+            None => {}
         }
-        values.sort_by_key(|value| std::cmp::Reverse(value.3));
-        let two = match values[..] {
-            [] => return Ok(None),
-            [(only, ..)] if [key("0"), key("1")].contains(&key(only)) => ["0", "1"],
-            [(only, place, ..)] => {
-                let only = shown(only);
-                return Err((place, format!("every target is {only}; yes or no needs two values")));
-            }
-            [(a, ..), (b, ..)] if key(a) < key(b) => [a, b],
-            [(a, ..), (b, ..)] => [b, a],
-            [(a, ..), (b, ..), ref rest @ ..] => {
-                let &(third, place, ..) =
-                    rest.iter().min_by_key(|value| value.2).unwrap_or(&rest[0]);
-                let [a, b, third] = [a, b, third].map(shown);
-                let remedy = "for successes out of trials, add --trials";
-                return Err((
-                    place,
-                    format!("{third} is a third value beside {a} and {b}; {remedy}"),
-                ));
-            }
-        };
-        Ok(Some(Self(two.map(str::to_owned))))
     }
 
-    /// 1 for yes, 0 for no, and NaN for a cell that is missing.
-    pub fn code(&self, cell: &str) -> f64 {
-        let Self([no, yes]) = self;
-        match cell {
-            _ if is_missing(cell) => f64::NAN,
-            _ => f64::from(cell == yes || (cell != no && key(cell) == key(yes))),
+    pub fn count(&mut self, sheet: &Sheet, column: &str) -> Result<()> {
+        sheet
+            .texts(column)?
+            .into_iter()
+            .enumerate()
+            .for_each(|(i, cell)| self.add(cell, || sheet.place(i), 1));
+        Ok(())
+    }
+
+    /// Reads a cell as 1 for the later of the two values, 0 for the other, and NaN for a gap.
+    pub fn coder(mut self) -> Result<impl Fn(&str) -> f64> {
+        self.0.sort_by_key(|value| std::cmp::Reverse(value.2));
+        let yes = match &self.0[..] {
+            [] => "1",
+            [(only, ..)] if [key("0"), key("1")].contains(&key(only)) => "1",
+            [(only, place, _)] => {
+                return Err(format!(
+                    "{place}: every target is {only:?}; yes or no needs two values"
+                )
+                .into());
+            }
+            [(a, ..), (b, ..)] => {
+                if key(a) < key(b) {
+                    b
+                } else {
+                    a
+                }
+            }
+            [(a, ..), (b, ..), .., (third, place, _)] => {
+                let remedy = "for successes out of trials, add --trials";
+                return Err(format!(
+                    "{place}: {third:?} is a third value beside {a:?} and {b:?}; {remedy}"
+                )
+                .into());
+            }
+        };
+        if yes != "1" {
+            remark(format!("the target {yes:?} counts as yes"));
         }
+        let yes = key(yes);
+        Ok(move |cell: &str| if cell.is_empty() { f64::NAN } else { f64::from(key(cell) == yes) })
     }
 }

@@ -7,8 +7,7 @@ use subspaces::control::FitReport;
 use subspaces::estimators::{RandomEffectsFit, Spread, Warning};
 use subspaces::models::Family;
 
-use super::output::{self, number};
-use super::report::{Result, remark, say};
+use super::cli::{self, Result, number, remark, say};
 
 /// `--family`.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -82,12 +81,6 @@ pub fn remark_on_gaps(name: &str, gaps: usize, is_empty: bool, is_text: bool) {
     });
 }
 
-pub fn remark_on_answers([no, yes]: &[String; 2]) {
-    if no != "0" || yes != "1" {
-        remark(format!("the target {yes:?} counts as yes"));
-    }
-}
-
 pub fn say_if_unfinished(method: &str, report: &FitReport) {
     if !report.converged() {
         say(format!("{method}: {} after {} iterations", report.termination, report.iterations));
@@ -113,7 +106,7 @@ pub fn remark_on_fit(method: &str, fit: &RandomEffectsFit, has_factor: bool) {
 pub fn save_summary(path: &Path, fit: &RandomEffectsFit) -> Result<()> {
     let summary = fit.summary();
     let line = |term: &str, numbers: [Option<f64>; 3]| {
-        [output::text(term)].into_iter().chain(numbers.map(number)).collect()
+        [term.to_owned()].into_iter().chain(numbers.map(number)).collect()
     };
     let effects = summary
         .effects
@@ -123,7 +116,11 @@ pub fn save_summary(path: &Path, fit: &RandomEffectsFit) -> Result<()> {
     // Where a family has no noise of its own, the row stays, so that the table keeps its shape.
     let noise =
         line("(noise)", [None, None, summary.noise_sd.or(summary.dispersion.map(f64::sqrt))]);
-    output::save_table(path, "term,mean,se,sd", effects.chain(factor).chain([noise]))?;
+    cli::write_table(
+        Some(path),
+        "term,mean,se,sd".split(','),
+        effects.chain(factor).chain([noise]),
+    )?;
     say(summary.to_string());
     Ok(())
 }

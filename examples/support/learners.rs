@@ -3,17 +3,15 @@
 use std::time::Instant;
 
 use ndarray::ArrayViewMut1;
-use rand::SeedableRng;
-use rand::rngs::Xoshiro256PlusPlus;
-use subspaces::control::Budget;
 use subspaces::online::{
     self, BuiltinLearner, Covariance, ExactHrd, Fantope, Fixed, FrequentDirections, Hrd,
     IncrementalSvd, SketchLearner, SketchedFantope, Standardized,
 };
 use subspaces::prelude::*;
 
-use super::report::{Result, remark, say};
-use super::{methods, output};
+use super::cli::{self, Common, Result, remark, say};
+use super::plot::{Axis, Panel, Series};
+use super::{methods, progress};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Method {
@@ -31,8 +29,7 @@ pub enum Method {
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub rank: usize,
-    pub seed: u64,
-    pub budget: Budget,
+    pub common: Common,
     pub standardize: bool,
 }
 
@@ -54,12 +51,9 @@ impl Method {
         dimension: usize,
         settings: Settings,
     ) -> subspaces::Result<Box<dyn OnlineLearner>> {
-        let Settings { rank, seed, budget, .. } = settings;
+        let (rank, seed, budget) = (settings.rank, settings.common.seed, settings.common.budget());
         let builtin: BuiltinLearner = match self {
-            Self::Fixed => {
-                let rng = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
-                Fixed::paper_baseline(dimension, rank, rng)?.into()
-            }
+            Self::Fixed => Fixed::paper_baseline(dimension, rank, &mut cli::rng(seed))?.into(),
             Self::Leader => {
                 let sketch = Covariance::builder(dimension).center(false).budget(budget);
                 SketchLearner::new(sketch.build()?, rank)?.into()
@@ -99,7 +93,7 @@ impl Method {
         settings: Settings,
         locate: impl Fn(usize) -> String,
     ) -> Result<Played> {
-        let bar = output::progress(&methods::name(&self), Some(rows.len()));
+        let bar = progress::bar(&methods::name(&self), Some(rows.len()));
         let start = Instant::now();
         let mut learner = self.learner(rows.dimension(), settings)?;
         if settings.standardize {
@@ -135,10 +129,19 @@ pub fn make_unit(mut row: ArrayViewMut1<'_, f64>) {
     }
 }
 
-pub fn check_rank(rank: usize, dimension: usize) -> Result<usize> {
-    if (1..=dimension).contains(&rank) {
-        Ok(rank)
-    } else {
-        Err(subspaces::Error::Rank { rank, min: 1, max: dimension }.into())
-    }
+/// The running totals of the losses, thinned to what a plot can show.
+pub fn panel(title: String, results: &[(String, Played)], best: Option<&Vec<f64>>) -> Panel {
+    let totals = |(name, losses): (&str, &Vec<f64>)| {
+        let (stride, mut total) = (losses.len().div_ceil(300).max(1), 0.0);
+        let points = losses.chunks(stride).enumerate().map(|(i, part)| {
+            total += part.iter().sum::<f64>();
+            [(i * stride + part.len()) as f64, total]
+        });
+        Series::new(name, [[0.0; 2]].into_iter().chain(points))
+    };
+    let all = results.iter().map(|(name, played)| (&name[..], &played.losses));
+    let series = all.chain(best.map(|losses| ("best fixed", losses))).map(totals).collect();
+    let [x, y] =
+        ["round", "cumulative loss"].map(|label| Axis { covers: vec![0.0], ..label.into() });
+    Panel { title, x, y, series, ..Panel::default() }
 }

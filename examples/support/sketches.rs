@@ -1,11 +1,10 @@
 //! The sketches by name, and the table of their components.
 
-use subspaces::control::Budget;
+use subspaces::control::{Budget, MergeQuality};
 use subspaces::online::{Covariance, FrequentDirections, IncrementalSvd, Pca};
 use subspaces::prelude::*;
 
-use super::output::{self, number};
-use super::report::Result;
+use super::cli::{self, Result, number};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Method {
@@ -15,7 +14,7 @@ pub enum Method {
 }
 
 /// Checkpoints hold this enum, so its variants keep their order.
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[derive(serde::Serialize, serde::Deserialize)]
 pub enum AnySketch {
     Covariance(Box<Covariance>),
     IncrementalSvd(Box<IncrementalSvd>),
@@ -30,28 +29,20 @@ impl AnySketch {
         budget: Budget,
         standardize: bool,
     ) -> Result<Self> {
+        // The builders share their settings, and no trait.
+        macro_rules! built {
+            ($builder:expr) => {
+                $builder.budget(budget).standardize(standardize).build()?.into()
+            };
+        }
         Ok(match method {
-            Method::Covariance => Self::Covariance(
-                Covariance::builder(dimension)
-                    .budget(budget)
-                    .standardize(standardize)
-                    .build()?
-                    .into(),
-            ),
-            Method::IncrementalSvd => Self::IncrementalSvd(
-                IncrementalSvd::builder(dimension, rank)
-                    .budget(budget)
-                    .standardize(standardize)
-                    .build()?
-                    .into(),
-            ),
-            Method::FrequentDirections => Self::FrequentDirections(
-                FrequentDirections::builder(dimension, rank)
-                    .budget(budget)
-                    .standardize(standardize)
-                    .build()?
-                    .into(),
-            ),
+            Method::Covariance => Self::Covariance(built!(Covariance::builder(dimension))),
+            Method::IncrementalSvd => {
+                Self::IncrementalSvd(built!(IncrementalSvd::builder(dimension, rank)))
+            }
+            Method::FrequentDirections => {
+                Self::FrequentDirections(built!(FrequentDirections::builder(dimension, rank)))
+            }
         })
     }
 
@@ -62,23 +53,24 @@ impl AnySketch {
             Self::FrequentDirections(sketch) => sketch,
         }
     }
+}
 
-    pub fn merge(&mut self, other: &Self) -> Result<()> {
+impl Merge for AnySketch {
+    fn merge(&mut self, other: &Self) -> subspaces::Result<MergeQuality> {
         match (self, other) {
-            (Self::Covariance(ours), Self::Covariance(theirs)) => ours.merge(theirs)?,
-            (Self::IncrementalSvd(ours), Self::IncrementalSvd(theirs)) => ours.merge(theirs)?,
+            (Self::Covariance(ours), Self::Covariance(theirs)) => ours.merge(theirs),
+            (Self::IncrementalSvd(ours), Self::IncrementalSvd(theirs)) => ours.merge(theirs),
             (Self::FrequentDirections(ours), Self::FrequentDirections(theirs)) => {
-                ours.merge(theirs)?
+                ours.merge(theirs)
             }
-            _ => return Err("cannot merge sketches of different kinds".into()),
-        };
-        Ok(())
+            _ => Err(subspaces::Error::Custom("the sketches are of different kinds".to_owned())),
+        }
     }
 }
 
 /// Enough rows for the sketches' fastest path, in at most 16 MiB.
 pub fn default_batch(dimension: usize) -> usize {
-    ((1 << 21) / dimension).clamp(1, 8192)
+    ((1 << 21) / dimension.max(1)).clamp(1, 8192)
 }
 
 /// One method's part of the table.
@@ -120,5 +112,5 @@ pub fn print_components(results: &[Components]) -> Result<()> {
             ]
         })
     });
-    output::print_table("method,component,variance,ratio,seconds,error_bound", rows)
+    cli::write_table(None, "method,component,variance,ratio,seconds,error_bound".split(','), rows)
 }

@@ -12,8 +12,9 @@ use subspaces::prelude::*;
 use crate::arguments::{Arguments, Method};
 use crate::data::Data;
 use crate::remarks;
+use crate::support::cli::{self, Result};
 use crate::support::effects::{Form, remark_on_fit, say_if_unfinished};
-use crate::support::{self, Result, methods, output};
+use crate::support::{methods, watch};
 
 pub struct Fitted {
     pub fit: Box<dyn Transfer>,
@@ -36,9 +37,9 @@ enum Settings {
 }
 
 impl Method {
-    fn settings(self, data: &Data, arguments: &Arguments) -> Result<Settings> {
-        let (family, budget) = (arguments.family(), arguments.selection.memory.budget());
-        let rank = arguments.rank.unwrap_or(support::default_rank(data.tasks.dimension()));
+    fn settings(self, data: &Data<'_>, arguments: &Arguments) -> Result<Settings> {
+        let (family, budget) = (arguments.family(), arguments.reading.common.budget());
+        let rank = arguments.rank.unwrap_or(data.tasks.dimension().saturating_sub(1).clamp(1, 5));
         let effects = RandomEffects::new().family(family).budget(budget);
         Ok(match self {
             Self::RandomEffects => {
@@ -64,7 +65,7 @@ impl Method {
             }
             // The last value comes with every forward score, and this is the cheapest.
             Self::LastValue => Settings::Other(Alone::new().intercept(true).boxed(), None),
-            _ if arguments.factor.is_some() => {
+            _ if arguments.columns.factor.is_some() => {
                 return Err(
                     "this method cannot model a second factor; compare it without --factor".into(),
                 );
@@ -91,9 +92,9 @@ impl Method {
         })
     }
 
-    pub fn fit(self, tasks: &Tasks, data: &Data, arguments: &Arguments) -> Result<Fitted> {
+    pub fn fit(self, tasks: &Tasks, data: &Data<'_>, arguments: &Arguments) -> Result<Fitted> {
         let (name, settings) = (methods::name(&self), self.settings(data, arguments)?);
-        let (control, start) = (&mut output::watch(&name), Instant::now());
+        let (control, start) = (&mut watch::steps(&name), Instant::now());
         let (fit, effects, rank): (Box<dyn Transfer>, _, _) = match settings {
             Settings::Other(estimator, rank) => (estimator.fit_with(tasks, control)?, None, rank),
             Settings::Effects(estimator) => {
@@ -103,7 +104,9 @@ impl Method {
         };
         let seconds = start.elapsed().as_secs_f64();
         fit.report().into_iter().for_each(|report| say_if_unfinished(&name, report));
-        effects.iter().for_each(|fit| remark_on_fit(&name, fit, arguments.factor.is_some()));
+        effects
+            .iter()
+            .for_each(|fit| remark_on_fit(&name, fit, arguments.columns.factor.is_some()));
         if self == Self::RandomEffects {
             effects.iter().for_each(|fit| remarks::on_drift(fit, tasks, arguments));
         }
@@ -123,32 +126,28 @@ pub fn split(tasks: &Tasks, arguments: &Arguments) -> Result<(Tasks, Tasks)> {
 }
 
 pub fn score(
-    data: &Data,
+    data: &Data<'_>,
     (training, held_out): &(Tasks, Tasks),
     arguments: &Arguments,
 ) -> Result<Vec<Scored>> {
-    let mut scored = Vec::new();
-    for method in methods::chosen(&arguments.method) {
+    let scored = methods::run_each(&arguments.method, |&method| {
         if method == Method::LastValue && arguments.ahead.is_none() {
-            continue;
+            return Ok(None);
         }
-        let name = methods::name(&method);
-        let run = || -> Result<Scored> {
-            let fitted = method.fit(training, data, arguments)?;
-            let score = match arguments.ahead {
-                None => estimators::evaluate(&fitted.fit, held_out, arguments.shots)?,
-                Some(_) => match estimators::evaluate_ahead(&fitted.fit, training, held_out)? {
-                    outlook if method == Method::LastValue => outlook.last_value.score,
-                    outlook => {
-                        support::remark(format!("{name}: {outlook}"));
-                        outlook.score
-                    }
-                },
-            };
-            Ok(Scored { name: name.clone(), fitted, score })
+        let (name, fitted) = (methods::name(&method), method.fit(training, data, arguments)?);
+        let score = match arguments.ahead {
+            None => estimators::evaluate(&fitted.fit, held_out, arguments.shots)?,
+            Some(_) => match estimators::evaluate_ahead(&fitted.fit, training, held_out)? {
+                outlook if method == Method::LastValue => outlook.last_value.score,
+                outlook => {
+                    cli::remark(format!("{name}: {outlook}"));
+                    outlook.score
+                }
+            },
         };
-        scored.extend(methods::unless_refused(&method, !arguments.method.is_empty(), run())?);
-    }
+        Ok(Some(Scored { name, fitted, score }))
+    })?;
+    let scored: Vec<Scored> = scored.into_iter().filter_map(|(_, scored)| scored).collect();
     remarks::on_coverage(scored.iter().map(|each| (&each.name[..], &each.score)), arguments);
     if scored.is_empty() { Err("every method refused the input".into()) } else { Ok(scored) }
 }

@@ -5,60 +5,125 @@ mod data;
 mod fitting;
 mod plots;
 mod remarks;
-#[path = "../support/mod.rs"]
-mod support;
+#[path = "../support"]
+mod support {
+    pub mod answers;
+    pub mod axis;
+    pub mod cli;
+    pub mod effects;
+    pub mod methods;
+    pub mod plot;
+    pub mod progress;
+    pub mod reading;
+    pub mod watch;
+}
 mod tables;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use subspaces::estimators::RandomEffectsFit;
+use subspaces::{io, prelude::*};
 
 use arguments::{Arguments, Method};
-use data::Data;
-use fitting::{Fitted, Scored};
+use data::{Data, File};
+use fitting::Scored;
+use support::cli::{self, Result};
 use support::effects::{Kind, save_summary};
-use support::{Result, methods, plot};
+use support::{methods, plot, reading};
 
-/// Writes `--predict` and `--summary`, from a fit on every row that has a target, which it returns.
-fn write_outputs(data: &Data, arguments: &Arguments) -> Result<Option<RandomEffectsFit>> {
+const NO_ROWS: [[f64; 0]; 0] = [];
+
+/// Writes `--predict`, `--summary` and `--save`, from a fit on every row that has a target, which
+/// it returns.
+fn write_outputs(data: &Data<'_>, arguments: &Arguments) -> Result<Option<RandomEffectsFit>> {
     let method = match arguments.method[..] {
         [method] if method != Method::LastValue => method,
         _ => Method::RandomEffects,
     };
-    let mut effects = None;
-    if let Some((path, file)) = arguments.predict.as_ref().zip(data.file.as_ref()) {
-        let fitted: Fitted = method.fit(&data.tasks, data, arguments)?;
-        tables::save_forecasts(path, &fitted.fit, &data.tasks, file)?;
-        support::say(format!(
-            "{}: {} forecasts by {}",
-            path.display(),
-            file.unknown.len(),
-            methods::name(&method)
-        ));
+    let (mut effects, tasks) = (None, &data.tasks);
+    if let Some((path, source)) =
+        arguments.predict.as_ref().zip(data.file.as_ref().zip(tasks.schema()))
+    {
+        let fitted = method.fit(tasks, data, arguments)?;
+        tables::save_forecasts(path, source, arguments.level, |id| {
+            Ok(match tasks.get(id) {
+                Some(task) => (fitted.fit.adapt_batch(task.batch(), &task.y())?, true),
+                None => {
+                    (fitted.fit.adapt_batch(Batch::new(&NO_ROWS)?, &ndarray::arr1(&[]))?, false)
+                }
+            })
+        })?;
+        let (count, name) = (source.0.unknown.len(), methods::name(&method));
+        cli::say(format!("{}: {count} forecasts by {name}", path.display()));
         effects = fitted.effects;
     }
-    if let Some(path) = &arguments.summary {
-        if effects.is_none() {
-            let method = if method == Method::ReducedRank { method } else { Method::RandomEffects };
-            effects = method.fit(&data.tasks, data, arguments)?.effects;
-        }
-        effects.iter().try_for_each(|fit| save_summary(path, fit))?;
+    if effects.is_none() && (arguments.summary.is_some() || arguments.save.is_some()) {
+        let method = if method == Method::ReducedRank { method } else { Method::RandomEffects };
+        effects = method.fit(tasks, data, arguments)?.effects;
     }
+    if let Some((path, fit)) = arguments.save.as_ref().zip(effects.as_ref()) {
+        io::save_with_note(path, fit, &serde_json::to_string(&arguments.columns)?)?;
+    }
+    arguments.summary.iter().zip(&effects).try_for_each(|(path, fit)| save_summary(path, fit))?;
     Ok(effects)
+}
+
+/// Writes `--predict` and `--summary` from a saved fit.
+fn serve(model: &Path, mut arguments: Arguments) -> Result<()> {
+    let (fit, note): (RandomEffectsFit, _) = io::load_with_note(model)?;
+    arguments.columns.recall(serde_json::from_str(&note).ok());
+    let time = fit.prior().schema().and_then(|schema| schema.time_column());
+    arguments.columns.time = arguments.columns.time.or(time.map(str::to_owned));
+    if let Some((path, output)) = arguments.file.as_ref().zip(arguments.predict.as_ref()) {
+        let schema = fit
+            .prior()
+            .schema()
+            .ok_or("this fit was made from a matrix, so it knows no column's name")?;
+        let sheet = data::read(path, &arguments)?;
+        let file = File::to_forecast(&sheet, &arguments, schema)?;
+        sheet.remarks().into_iter().for_each(cli::remark);
+        tables::save_forecasts(output, (&file, schema), arguments.level, |id| {
+            match fit.task(id) {
+                Some(model) => Ok((model, true)),
+                None => Ok((fit.adapt_batch(Batch::new(&NO_ROWS)?, &ndarray::arr1(&[]))?, false)),
+            }
+        })?;
+        cli::say(format!(
+            "{}: {} forecasts by {}",
+            output.display(),
+            file.unknown.len(),
+            model.display()
+        ));
+        if !file.known.is_empty() {
+            cli::remark(format!(
+                "rows that have a target, which a saved fit neither learns from nor forecasts: {}",
+                file.known.len()
+            ));
+        }
+    }
+    arguments.summary.iter().try_for_each(|path| save_summary(path, &fit))?;
+    tables::print_scores(&[])
 }
 
 fn run(arguments: Arguments) -> Result<()> {
     arguments.check()?;
-    support::check_outputs(
-        &arguments.file,
-        &[&arguments.predict, &arguments.summary, &arguments.plot],
+    let Arguments { file, model, predict, summary, save, plot, .. } = &arguments;
+    io::check_outputs(
+        file.iter().chain(model),
+        [predict, summary, save, plot].into_iter().flatten(),
     )?;
-    let (data, title) = (Data::load(&arguments)?, plot::title_of(arguments.file.as_deref()));
+    if let Some(model) = model.clone() {
+        return serve(&model, arguments);
+    }
+    let sheet = file.as_ref().map(|path| data::read(path, &arguments)).transpose()?;
+    let (data, title) = (Data::new(sheet.as_ref(), &arguments)?, reading::title(file.as_deref()));
+    sheet.iter().flat_map(|sheet| sheet.remarks()).for_each(cli::remark);
     data.shared(&arguments.shared)?;
     if let Some(file) =
         data.file.as_ref().filter(|file| !file.unknown.is_empty() && arguments.predict.is_none())
     {
-        support::remark(format!(
+        cli::remark(format!(
             "rows left out for want of a target: {}; --predict forecasts them",
             file.unknown.len()
         ));
@@ -66,8 +131,8 @@ fn run(arguments: Arguments) -> Result<()> {
     let split = match fitting::split(&data.tasks, &arguments)
         .map_err(|error| format!("{title}: {error}"))
     {
-        Err(error) if arguments.predict.is_some() || arguments.summary.is_some() => {
-            support::say(error);
+        Err(error) if predict.is_some() || summary.is_some() || save.is_some() => {
+            cli::say(error);
             None
         }
         split => Some(split?),
@@ -85,9 +150,11 @@ fn run(arguments: Arguments) -> Result<()> {
     if let Some(path) = &arguments.plot {
         let mut panels = vec![plots::errors(title, &results, arguments.ahead.is_some())];
         panels.extend((arguments.family == Kind::Binary).then(|| plots::calibration(&results)));
-        match (scored.zip(split.as_ref()), arguments.ahead.and(arguments.time.as_ref())) {
+        match (scored.zip(split.as_ref()), arguments.ahead.and(arguments.columns.time.as_ref())) {
             (Some((fit, split)), Some(time)) => {
-                panels.extend(plots::bands(fit, split, time, &arguments.target)?)
+                let dates = sheet.as_ref().is_some_and(|sheet| sheet.has_dates(time));
+                let time = plot::Axis { dates, ..time[..].into() };
+                panels.extend(plots::bands(fit, split, &time, &arguments.columns.target)?)
             }
             _ => {
                 let effects = best.map(|fit| plots::effects(fit, 4 - panels.len()));
@@ -100,5 +167,5 @@ fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    support::main(run)
+    cli::main(run)
 }

@@ -5,39 +5,48 @@ use subspaces::models::Task;
 use subspaces::prelude::*;
 
 use crate::fitting::Scored;
-use crate::support::Result;
-use crate::support::plot::{Panel, Series, Style};
+use crate::support::cli::Result;
+use crate::support::plot::{Axis, Panel, Series};
 
-pub fn errors(title: String, results: &[Scored], is_ahead: bool) -> Panel<'static> {
-    let bar = |(i, each): (u8, &Scored)| Series::new(&each.name, [(f64::from(i), each.score.rmse)]);
-    let y_label = if is_ahead { "RMSE on the latest rows" } else { "RMSE on held-out tasks" };
-    Panel {
-        title,
-        x_label: "",
-        y_label,
-        style: Style::Bars,
-        series: (0..).zip(results).map(bar).collect(),
-    }
+pub fn errors(title: String, results: &[Scored], is_ahead: bool) -> Panel {
+    let bar = |(i, each): (u8, &Scored)| Series {
+        line: false,
+        bars: true,
+        ..Series::new(&each.name, [[i.into(), each.score.rmse]])
+    };
+    let label = if is_ahead { "RMSE on the latest rows" } else { "RMSE on held-out tasks" };
+    let x = Axis {
+        covers: vec![-0.5, results.len() as f64 - 0.5],
+        ticks: Some(Vec::new()),
+        ..Axis::default()
+    };
+    let y = Axis { covers: vec![0.0], ..label.into() };
+    Panel { title, x, y, series: (0..).zip(results).map(bar).collect(), ..Panel::default() }
 }
 
-pub fn calibration(results: &[Scored]) -> Panel<'static> {
+pub fn calibration(results: &[Scored]) -> Panel {
     let points = |each: &Scored| {
-        Series::new(
-            &each.name,
-            each.score.calibration.iter().map(|bin| (bin.predicted, bin.observed)),
-        )
+        let bins = each.score.calibration.iter().map(|bin| [bin.predicted, bin.observed]);
+        Series { line: false, dots: true, ..Series::new(&each.name, bins) }
     };
+    let series: Vec<Series> = results.iter().map(points).collect();
+    let most =
+        series.iter().flat_map(|each| each.points.as_flattened()).fold(0.0, |most, x| x.max(most));
+    let end = (1.05 * most).min(1.0);
+    let [x, y] = ["predicted chance of yes", "share of yes"]
+        .map(|label| Axis { covers: vec![0.0, end], ..label.into() });
     Panel {
         title: "Calibration".into(),
-        x_label: "predicted chance of yes",
-        y_label: "share of yes",
-        style: Style::Calibration,
-        series: results.iter().map(points).collect(),
+        x,
+        y,
+        series,
+        guide: Some([[0.0; 2], [end; 2]]),
+        sideways: false,
     }
 }
 
 /// A panel for each of the first few effects in which tasks differ, with a row for each task.
-pub fn effects(fit: &RandomEffectsFit, most_panels: usize) -> Result<Vec<Panel<'static>>> {
+pub fn effects(fit: &RandomEffectsFit, most_panels: usize) -> Result<Vec<Panel>> {
     /// More tasks than this are thinned evenly, and wider tasks have too many effects to pick from.
     const MOST_TASKS: usize = 120;
     const MOST_FEATURES: usize = 200;
@@ -70,54 +79,51 @@ pub fn effects(fit: &RandomEffectsFit, most_panels: usize) -> Result<Vec<Panel<'
         tasks.sort_by(|a, b| a.1[j].mean.total_cmp(&b.1[j].mean));
         let point = |(place, (_, effects)): (u32, &(String, Vec<Effect>))| {
             let [lower, upper] = effects[j].interval.unwrap_or([effects[j].mean; 2]);
-            (f64::from(place), effects[j].mean, lower, upper)
+            [f64::from(place), effects[j].mean, lower, upper]
         };
+        let labels = (0..).zip(&tasks).map(|(place, task)| (f64::from(place), task.0.clone()));
+        let (ticks, ends) =
+            (labels.step_by(tasks.len().div_ceil(22)), [-0.5, tasks.len() as f64 - 0.5]);
+        let series = Series::new("random-effects", (0..).zip(&tasks).map(point));
         panels.push(Panel {
             title: format!("{}, by task", means[j].name),
-            x_label: "effect, with its 90% interval",
-            y_label: "",
-            series: vec![Series::new("random-effects", (0..).zip(&tasks).map(point))],
-            style: Style::Intervals {
-                labels: tasks.iter().map(|task| task.0.clone()).collect(),
-                reference: Some(means[j].mean),
-            },
+            x: Axis { covers: ends.to_vec(), ticks: Some(ticks.collect()), ..Axis::default() },
+            y: "effect, with its 90% interval".into(),
+            series: vec![Series { line: false, dots: true, ..series }],
+            guide: Some(ends.map(|end| [end, means[j].mean])),
+            sideways: true,
         });
     }
     Ok(panels)
 }
 
 /// A few tasks' targets through time, with the forecast band of their latest rows.
-pub fn bands<'a>(
+pub fn bands(
     fit: &RandomEffectsFit,
     (past, future): &(Tasks, Tasks),
-    time: &'a str,
-    target: &'a str,
-) -> Result<Vec<Panel<'a>>> {
+    time: &Axis,
+    target: &str,
+) -> Result<Vec<Panel>> {
     const TASKS: usize = 3;
-    let course = |task: Task<'_>| -> Vec<(f64, f64)> {
-        task.times().into_iter().flatten().copied().zip(task.y().iter().copied()).collect()
+    let course = |task: Task<'_>| -> Vec<[f64; 2]> {
+        task.times().into_iter().flatten().zip(task.y()).map(|(&time, &y)| [time, y]).collect()
     };
-    let panel = |task: Task<'_>| -> Result<Panel<'a>> {
+    let panel = |task: Task<'_>| -> Result<Panel> {
         let (before, after) = (past.get(task.id()).map(course).unwrap_or_default(), course(task));
         let found = fit.forecast(task.batch(), vec![task.id(); task.rows()], 0.9)?;
         let band = after
             .iter()
             .enumerate()
-            .map(|(i, &(time, _))| (time, found.mean[i], found.lower[i], found.upper[i]));
-        let joined = before.last().map(|&(time, y)| (time, y, y, y)).into_iter().chain(band);
+            .map(|(i, &[time, _])| [time, found.mean[i], found.lower[i], found.upper[i]]);
+        let joined = before.last().map(|&[time, y]| [time, y, y, y]).into_iter().chain(band);
         let recent = before
             .iter()
             .skip(before.len().saturating_sub(6 * after.len().max(3)))
             .chain(&after)
             .copied();
         let series = vec![Series::new("observed", recent), Series::new("forecast, 90%", joined)];
-        Ok(Panel {
-            title: task.id().to_string(),
-            x_label: time,
-            y_label: target,
-            style: Style::Band,
-            series,
-        })
+        let (title, x, y) = (task.id().to_string(), time.clone(), target.into());
+        Ok(Panel { title, x, y, series, ..Panel::default() })
     };
     future.iter().step_by(future.len().div_ceil(TASKS)).map(panel).collect()
 }

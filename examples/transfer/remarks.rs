@@ -5,7 +5,7 @@ use subspaces::models::{Family, Tasks};
 
 use crate::arguments::Arguments;
 use crate::data::Data;
-use crate::support::{Result, remark};
+use crate::support::cli::{Result, remark};
 
 /// Says why levels do not drift, if they were meant to.
 pub fn on_drift(fit: &RandomEffectsFit, tasks: &Tasks, arguments: &Arguments) {
@@ -46,7 +46,7 @@ pub fn on_coverage<'a>(scores: impl Iterator<Item = (&'a str, &'a Score)>, argum
     }
 }
 
-pub fn on_outliers(fit: &RandomEffectsFit, data: &Data) -> Result<()> {
+pub fn on_outliers(fit: &RandomEffectsFit, data: &Data<'_>) -> Result<()> {
     let outliers = fit.outliers(&data.tasks)?;
     if let Some((worst, file)) = outliers.first().zip(data.file.as_ref()) {
         let advice = match fit.prior().family() {
@@ -55,7 +55,7 @@ pub fn on_outliers(fit: &RandomEffectsFit, data: &Data) -> Result<()> {
         };
         remark(format!(
             "{}: the target is {:.0} standard deviations from its task's fit; rows so far out: {}; {advice}",
-            file.line_of_known(worst.row),
+            file.sheet.place(file.known[worst.row]),
             worst.residual.abs(),
             outliers.len(),
         ));

@@ -83,6 +83,11 @@ impl Folder {
     }
 }
 
+/// Whether this command's example is built with the features in use.
+pub fn is_built(command: &str) -> bool {
+    cfg!(feature = "cluster") || !command.contains("cluster ") && command != "cluster"
+}
+
 pub fn program(name: &str) -> PathBuf {
     let path =
         std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name);

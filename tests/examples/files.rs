@@ -16,6 +16,7 @@ fn dialects(clean: &str) -> Vec<(&'static str, String)> {
         |change: &dyn Fn(&str) -> String| clean.lines().map(|line| change(line) + "\n").collect();
     vec![
         ("semicolons", clean.replace(',', ";")),
+        ("decimal commas", clean.replace(',', ";").replace('.', ",")),
         ("bars", clean.replace(',', "|")),
         ("numpy's spaces", clean.replace(',', " ")),
         ("aligned spaces", each_line(&|line| format!("  {} ", line.replace(',', "   ")))),
@@ -42,6 +43,11 @@ fn every_dialect_gives_the_result_of_the_clean_file() {
     assert_eq!(file(&numbers).table(STREAM), file(&named).table(STREAM));
     for (command, clean) in [(STREAM, numbers), (STREAM, named), (TRANSFER, exact_tasks(120, 2))] {
         let expected = file(&clean).table(command);
+        let utf16 = format!("\u{feff}{clean}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>();
+        assert_eq!(file(utf16).table(command), expected);
         for (name, text) in dialects(&clean) {
             assert_eq!(file(text).table(command), expected, "{name}");
         }
@@ -71,27 +77,26 @@ fn empty_na_and_nan_cells_are_gaps_that_only_stream_takes() {
 
 #[test]
 fn what_cannot_be_read_is_named_with_its_place() {
-    let utf16: Vec<u8> = "\u{feff}a,b\n1,2\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let cases: [(&[u8], &[&str]); 21] = [
         (b"Readings, spring\n12,1.5,2\n7,2.5,4\n", &["line 2", "title"]),
         (b"1,2,3,4,5\n7,3,9,1,2\n5,5,0,2,8\n", &["line 1", "--header"]),
         (b"0,1\n0.5,0.2\n0.1,0.7\n0.3,0.9\n", &["line 1", "--header"]),
         (b"0\n504\n495\n500\n498\n502\n507\n493\n501\n", &["line 1", "--header"]),
         (b"a,b\r1,2\r\r3,\"4\r5,6\r", &["line 4", "stray quote"]),
-        (b"1,5;2,5\n3,5;4,5\n", &["line 1", "decimal comma"]),
         (b"2019,2020,2021\n1,2,3\n2,5,4\n", &["line 1", "--header"]),
         (b"0,1,2\n504,500,502\n495,500,492\n", &["line 1", "--header"]),
         (b"Unnamed: 0,a,b\n0,1,5\n0,2,5\n", &["row numbers"]),
         (b"a,b\n<0.1,<0.1\n1,2\n2,5\n", &["line 2", "<0.1"]),
         (b"a,b\nnull,null\n1,2\n2,5\n", &["line 2", "null"]),
-        (b"a;b\n1,5;2,5\n3,5;4,5\n", &["line 2", "decimal comma"]),
+        (b"a;b\n1.279;2\n545;4\n", &["line 2", "thousands", "--decimal-comma"]),
         (b"a,b\n1,5,2,5\n3,5,4,5\n", &["line 2", "decimal comma"]),
         (b"day,a,b\n2024-01-02,1,2\n2024-01-03,3,4\n", &["line 2", "column 1", "--ignore"]),
         (b"a,b\r\n1,2\r\n\r\n3,x\r\n", &["line 4", "column 2", "\"x\""]),
         (b"a,b\n1,2\n3\n4,5\n6,7\n", &["line 3", "expected 2 cells"]),
         (b"a,b\n1,2\n3,inf\n", &["line 3", "infinite"]),
         (b"a,b \xb0C\n1,2\n", &["line 1", "UTF-8"]),
-        (&utf16, &["UTF-8"]),
+        (b"400.5,401.0,401.5\n1,2,4\n2,5,4\n", &["line 1", "--header"]),
+        (b"2024,2020,2011\n1,2,4\n2,5,4\n", &["line 1", "--header"]),
         (b"a,b\n", &["no rows"]),
         (b"", &["no rows"]),
     ];
@@ -146,11 +151,22 @@ fn row_names_are_skipped_with_a_remark() {
 }
 
 #[test]
-fn a_last_row_of_totals_is_skipped_unless_others_are_called_so() {
+fn a_last_row_called_total_is_skipped_if_it_holds_the_sums_and_otherwise_needs_a_flag() {
     let clean = exact_tasks(120, 2);
-    let table = file(clean.clone() + "Total,900,1,2,3\n,,,,\n").table(TRANSFER);
-    assert!(table == file(&clean).table(TRANSFER) && table.remarks.contains("line 122: skipped"));
-    assert_eq!(file(clean.replace("t9,", "Total,")).table(TRANSFER), table);
+    let sum = |column: &str| Table::parse(&clean).numbers(column).iter().sum::<f64>();
+    let summed = format!("{clean}Total,{:.2},{},,\n,,,,\n", sum("y"), sum("a"));
+    for command in [TRANSFER, "pca f.csv --ignore task"] {
+        let table = file(&summed).table(command);
+        assert!(
+            table == file(&clean).table(command) && table.remarks.contains("line 122: skipped")
+        );
+    }
+    let (named, other) =
+        (file(clean.clone() + "Total,9,1,2,3\n"), file(clean.clone() + "Shell,9,1,2,3\n"));
+    named.refuses(TRANSFER, &["line 122", "\"Total\"", "--keep-total"]);
+    assert_eq!(named.table(&format!("{TRANSFER} --keep-total yes")), other.table(TRANSFER));
+    assert_eq!(named.table(&format!("{TRANSFER} --keep-total no")), file(&clean).table(TRANSFER));
+    assert_eq!(file(clean.replace("t9,", "Total,")).table(TRANSFER), file(&clean).table(TRANSFER));
 }
 
 #[test]
@@ -188,6 +204,8 @@ fn npy_may_hold_integers_booleans_or_halves_in_either_byte_order() {
     let bits = [0x3c00u16, 0xc000, 0x3800, 0x4200, 0, 0x7bff].map(u16::to_le_bytes).concat();
     same("'<f2'", bits.clone(), "1,-2\n0.5,3\n0,65504\n");
     same("'<u2'", bits, "15360,49152\n14336,16896\n0,31743\n");
+    let old = file("1,2\n3,5\n").with("a.npy", npy("'|u1'", "2L, 2L", &[1, 2, 3, 5]));
+    assert_eq!(old.table("pca a.npy"), old.table("pca f.csv"));
     let refused = |kind: &str, cause: &str| {
         Folder::new().with("a.npy", npy(kind, "1, 1", &[0; 16])).refuses("pca a.npy", &[cause]);
     };

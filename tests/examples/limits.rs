@@ -27,12 +27,15 @@ fn what_would_not_fit_in_a_gigabyte_is_refused_and_does_not_abort() {
         ("cluster wide.npy", "more columns than the limit"),
         ("stream long.npy", "limit on memory"),
         ("online_figures longer.npy", "limit of 2048 MiB"),
-        ("pca long.npy --batch 1000000000", "--batch"),
+        ("pca long.npy --batch 1000000000", "smaller batches"),
         ("stream --rows 1000000000", "limit of 2048 MiB"),
         ("pca --rows 1000000000", "limit of 2048 MiB"),
         ("transfer --rows 1000000000", "limit of 2048 MiB"),
         ("meta_figures --tasks 1000000", "limit of 2048 MiB"),
     ] {
+        if !is_built(command) {
+            continue;
+        }
         let script = format!("ulimit -v 1000000; export RAYON_NUM_THREADS=2; {command}");
         assert_refused(&folder.shell(&script), &[cause]);
     }
@@ -66,7 +69,10 @@ fn every_example_takes_a_budget() {
         "stream m.npy --rows 2 --method leader",
         "online_figures m.npy --rows 2 --rank 9 --method fantope",
         "transfer t.csv --method moments",
-    ] {
+    ]
+    .into_iter()
+    .filter(|command| is_built(command))
+    {
         folder.refuses(&format!("{command} --budget 1"), &["budget"]);
         folder.table(&format!("{command} --budget 64"));
     }

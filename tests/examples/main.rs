@@ -1,13 +1,13 @@
 //! Tests of the examples, run as real processes. A plain `cargo test` builds them first.
 
+#[cfg(feature = "cluster")]
 mod cluster;
+#[cfg(feature = "cluster")]
 mod cluster_effects;
-mod columns;
 mod common;
 mod complete;
 mod figures;
 mod files;
-mod fuzz;
 mod limits;
 mod matrix_market;
 mod monitor;
@@ -18,6 +18,4 @@ mod plots;
 mod real_data;
 mod real_tables;
 mod stream;
-#[path = "../../examples/support/mod.rs"]
-mod support;
 mod transfer;

@@ -22,6 +22,7 @@ fn every_layout_gives_the_result_of_the_dense_file() {
             "% \"note\r\n\r\n3\t2  3\r\n 3 1 7\r\n%\r\n1 2 4\r\n2 1 1",
             "0,4\n1,0\n7,0\n",
         ),
+        ("coordinate real general", "2 2 2\n1 1 1.5D+00\n2 2 3d0\n", "1.5,0\n0,3\n"),
         ("coordinate pattern general", "3 2 3\n1 1\n2 2\n2 1\n", "1,0\n1,1\n0,0\n"),
         ("coordinate real symmetric", "3 3 3\n1 1 4\n3 1 2\n3 2 7\n", "4,0,2\n0,0,7\n2,7,0\n"),
         ("coordinate real skew-symmetric", "3 3 2\n2 1 2\n3 2 7\n", "0,-2,0\n2,0,-7\n0,7,0\n"),
@@ -30,13 +31,13 @@ fn every_layout_gives_the_result_of_the_dense_file() {
         ("array real skew-symmetric", "3 3\n2\n1\n7\n", "0,-2,-1\n2,0,-7\n1,7,0\n"),
     ] {
         let folder = file(kind, body).with("f.csv", dense);
-        let packed = gzip(folder.read("f.mtx"));
+        let packed = gzip("\n".to_owned() + &folder.read("f.mtx")[1..]);
         let folder = folder.with("f.mtx.gz", packed);
         let expected = folder.table(&format!("pca f.csv {PCA}")).numbers("variance");
         for table in [
             folder.table(&format!("pca f.mtx {PCA} --batch 2")),
             folder.table("pca f.mtx --rank 2"),
-            folder.table(&format!("cluster f.mtx.gz {PCA}")),
+            folder.table(&format!("pca f.mtx.gz {PCA}")),
             Table::of(folder.piped("f.mtx", &format!("pca - {PCA}"))),
         ] {
             assert_close(&table.numbers("variance"), &expected, 1e-12);

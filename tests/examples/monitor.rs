@@ -138,6 +138,50 @@ fn a_resumed_run_writes_what_an_unbroken_one_does() {
 }
 
 #[test]
+fn scores_are_never_lost_on_resuming() {
+    let folder = Folder::new().with("f.csv", file(&lines(400)));
+    let run = |rest: &str| format!("monitor f.csv {FLAGS} --checkpoint c {rest}");
+    folder.table(&run("--rows 300 --scores s.csv"));
+    let scores = folder.read("s.csv");
+    for changed in [
+        scores.replace('\n', "\r\n"),
+        scores.clone() + "checked by day shift\n",
+        scores[..99].to_owned(),
+    ] {
+        std::fs::write(folder.path("s.csv"), &changed).unwrap();
+        folder.refuses(&run("--scores s.csv"), &["s.csv", "restore it"]);
+        assert_eq!(folder.read("s.csv"), changed);
+    }
+    // One run leaves the scores out, and another fails.
+    let folder = folder.with("s.csv", &scores).with("other.csv", "mine");
+    folder.table(&run("--rows 320"));
+    folder.refuses(&run("--scores s.csv --fill other.csv"), &["other.csv"]);
+    folder.table(&run("--scores s.csv"));
+    assert!(
+        folder.read("s.csv").starts_with(&(scores + "321,")) && folder.read("other.csv") == "mine"
+    );
+
+    let kept = folder.read("s.csv");
+    let fresh = format!("monitor - {FLAGS} --checkpoint new --scores s.csv");
+    assert_refused(&folder.piped("f.csv", &fresh), &["s.csv"]);
+    assert_eq!(folder.read("s.csv"), kept);
+}
+
+#[test]
+fn a_half_written_line_waits_for_the_next_run() {
+    let (text, known) = (file(&lines(300)), file(&lines(260)).len());
+    let whole = Folder::new().with("f.csv", &text);
+    let line = format!("monitor f.csv {FLAGS} --scores s.csv --checkpoint c");
+    let expected = whole.table(&line);
+    for cut in [3, 15, 50] {
+        let folder = Folder::new().with("f.csv", &text[..known + cut]);
+        assert!(folder.table(&line).remarks.contains("line 262: this line has no end"));
+        let folder = folder.with("f.csv", &text);
+        assert!(folder.table(&line) == expected && folder.read("s.csv") == whole.read("s.csv"));
+    }
+}
+
+#[test]
 fn a_change_is_accepted_on_request_or_in_the_end_unless_frozen() {
     let mut rows = random(1000, 3, 2);
     rows.slice_mut(ndarray::s![300.., 1]).mapv_inplace(|value| value + 4.0);
@@ -149,6 +193,10 @@ fn a_change_is_accepted_on_request_or_in_the_end_unless_frozen() {
             && late.remarks.contains("accepted as a change")
     );
     assert_eq!(run("--delay 200 --frozen").numbers("alarms"), [700.0]);
+    run("--delay 200 --frozen --checkpoint cold --rows 350");
+    std::fs::copy(folder.path("cold"), folder.path("thawed")).unwrap();
+    assert_eq!(run("--delay 200 --checkpoint cold").numbers("alarms"), [700.0]);
+    assert!(run("--delay 200 --checkpoint thawed --thaw").numbers("alarms")[0] < 400.0);
     run("--checkpoint c --rows 350");
     let early = run("--checkpoint c --accept");
     assert!(early.numbers("alarms")[0] < 80.0 && early.remarks.contains("lasted 50 rows"));

@@ -98,7 +98,10 @@ fn a_run_goes_on_when_standard_error_is_closed_or_full() {
         "cluster m.csv",
         "online_figures m.csv --rank 9 --method fixed",
         "transfer t.csv --method pooled --predict out",
-    ] {
+    ]
+    .into_iter()
+    .filter(|command| is_built(command))
+    {
         let expected = folder.table(command);
         assert!(!expected.remarks.is_empty());
         for redirection in ["2>/dev/full", "2>&-"] {

@@ -21,6 +21,8 @@ fn every_method_and_batch_size_gives_the_variances_of_six_rows() {
         ndarray::array![[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]],
         epsilon = 1e-12
     );
+    folder.table("pca f.csv --rank 2 --method covariance --components c.csv");
+    assert_eq!(Table::parse(&folder.read("c.csv")).numbers("x2"), components.column(1).to_vec());
     folder.refuses("pca f.csv --components c.npy", &["single"]);
 }
 

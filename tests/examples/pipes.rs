@@ -1,7 +1,5 @@
 //! Standard input, pipes and gzip.
 
-use std::io::Write;
-
 use ndarray::{Array2, ShapeBuilder};
 
 use crate::common::*;
@@ -20,12 +18,15 @@ fn a_pipe_or_gzip_gives_the_result_of_the_file() {
         ("stream {} --method incremental-svd", &matrices),
         ("cluster {} -- -w 2", &matrices),
         ("transfer {} --method pooled", &["t.csv"]),
-    ] {
+    ]
+    .into_iter()
+    .filter(|case| is_built(case.0))
+    {
         for name in files {
             let expected = folder.table(&command.replace("{}", name));
-            // Two members, as `cat` of two gzip files gives.
+            // Two members, as `cat` of two gzip files gives, and the padding of a tape.
             let bytes = std::fs::read(folder.path(name)).unwrap();
-            let packed = [gzip(&bytes[..99]), gzip(&bytes[99..])].concat();
+            let packed = [gzip(&bytes[..99]), gzip(&bytes[99..]), vec![0; 700]].concat();
             std::fs::write(folder.path("packed.gz"), packed).unwrap();
             assert_eq!(folder.table(&command.replace("{}", "packed.gz")), expected);
             for name in [name, "packed.gz"] {
@@ -63,34 +64,10 @@ fn generated_data_is_announced() {
         "cluster",
         "online_figures --rows 9",
         "transfer --method pooled",
-    ] {
+    ]
+    .into_iter()
+    .filter(|command| is_built(command))
+    {
         assert!(Table::of(folder.piped("f.csv", command)).remarks.contains("data is generated"));
     }
-}
-
-#[test]
-#[cfg(unix)]
-fn a_log_delivers_each_row_as_it_is_written() {
-    use crate::support::source::{Purpose, Selection, Source};
-    let folder = Folder::new();
-    folder.shell("mkfifo log");
-    let (path, (taken, wait)) = (folder.path("log"), std::sync::mpsc::channel());
-    let writer = std::thread::spawn(move || {
-        let mut log = std::fs::File::create(path).unwrap();
-        for part in ["At;a;b;Odd\r\n9:00;1;2;0\r\n9:05;;4;0\r\n", "9:10;5;6;1\r\n"] {
-            log.write_all(part.as_bytes()).unwrap();
-            wait.recv_timeout(std::time::Duration::from_secs(120)).expect("the reader waits");
-        }
-    });
-    let purpose = Purpose::Log { time: Some("at"), label: Some("4"), trusted: 2 };
-    let mut source = Source::open(&folder.path("log"), &Selection::default(), purpose).unwrap();
-    let trusted = source.read(2).unwrap().unwrap();
-    assert!(trusted.x[(1, 0)].is_nan() && trusted.ids == ["9:00", "9:05"]);
-    taken.send(()).unwrap();
-    let next = source.read(1).unwrap().unwrap();
-    assert_eq!((next.x, next.y, next.places), (ndarray::array![[5.0, 6.0]], vec![1.0], vec![4]));
-    taken.send(()).unwrap();
-    writer.join().unwrap();
-    assert!(source.read(1).unwrap().is_none());
-    assert_eq!((source.name_of(1), source.column_of(1)), ("b".to_owned(), 3));
 }

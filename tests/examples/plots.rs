@@ -1,11 +1,19 @@
 //! The styles of plot, drawn directly.
 
-use crate::common::*;
-use crate::support::plot::{self, Panel, Series, Style};
+#[path = "../../examples/support/axis.rs"]
+mod axis;
+#[path = "../../examples/support/plot.rs"]
+mod plot;
+mod cli {
+    pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+}
 
-fn drawn(style: Style, points: &[(f64, f64, f64, f64)]) -> String {
-    let (folder, series) = (Folder::new(), vec![Series::new("a<b", points.iter().copied())]);
-    let panel = Panel { title: "title".to_owned(), x_label: "x", y_label: "y", style, series };
+use crate::common::*;
+use plot::{Axis, Panel, Series};
+
+fn drawn(panel: Panel, series: Series) -> String {
+    let folder = Folder::new();
+    let panel = Panel { title: "title".to_owned(), series: vec![series], ..panel };
     plot::save(&folder.path("p.svg"), &[panel]).unwrap();
     folder.read("p.svg")
 }
@@ -16,9 +24,10 @@ fn texts(svg: &str) -> Vec<&str> {
 
 #[test]
 fn intervals_have_their_labels_as_text_and_reach_below_zero() {
-    let labels = vec!["<b>&\u{0}".to_owned(), "Zoë".to_owned()];
-    let style = Style::Intervals { labels, reference: Some(0.0) };
-    let svg = drawn(style, &[(0.0, -2.0, -3.0, -1.5), (1.0, 1.0, 0.5, 2.0)]);
+    let ticks = Some(vec![(0.0, "<b>&\u{0}".to_owned()), (1.0, "Zoë".to_owned())]);
+    let panel = Panel { x: Axis { ticks, ..Axis::default() }, sideways: true, ..Panel::default() };
+    let points = [[0.0, -2.0, -3.0, -1.5], [1.0, 1.0, 0.5, 2.0], [2.0, f64::NAN, 0.0, 1.0]];
+    let svg = drawn(panel, Series { dots: true, ..Series::new("a<b", points) });
     assert!(["&lt;b&gt;&amp;", "Zoë", "a&lt;b", "-3", "2"].iter().all(|t| texts(&svg).contains(t)));
     assert_eq!(svg.matches("<circle").count(), 2);
 }
@@ -28,8 +37,8 @@ fn a_band_is_shaded_and_its_ticks_differ_at_any_scale() {
     for (offset, unit) in [(0.0, 1.0), (1.7e9, 1.0), (0.0, 1e-200), (-1e100, 1e95)] {
         let at = |x: f64| offset + unit * x;
         let points =
-            [0.0, 1.0, 2.0].map(|x| (1960.0 + x, at(x * x), at(x * x - 1.0), at(x * x + 2.0)));
-        let svg = drawn(Style::Band, &points);
+            [0.0, 1.0, 2.0].map(|x| [1960.0 + x, at(x * x), at(x * x - 1.0), at(x * x + 2.0)]);
+        let svg = drawn(Panel::default(), Series::new("band", points));
         let mut ticks: Vec<f64> = texts(&svg).iter().filter_map(|text| text.parse().ok()).collect();
         let count = ticks.len();
         ticks.dedup();
@@ -39,15 +48,14 @@ fn a_band_is_shaded_and_its_ticks_differ_at_any_scale() {
 }
 
 #[test]
-fn a_calibration_plot_has_equal_axes_and_any_style_takes_no_points() {
-    let points = [(0.1, 0.15, 0.1, 0.2), (0.8, 0.7, 0.6, 0.9), (0.5, f64::NAN, 0.0, 1.0)];
-    let svg = drawn(Style::Calibration, &points);
-    assert_eq!(svg.matches("<circle").count(), 2);
-    assert_eq!(texts(&svg).iter().filter(|&&text| text == "0.4").count(), 2);
-    let intervals = Style::Intervals { labels: Vec::new(), reference: None };
-    for style in
-        [Style::Lines, Style::Doubling, Style::Bars, Style::Band, Style::Calibration, intervals]
+fn an_axis_of_dates_has_years_months_days_or_hours() {
+    // Day 19723 is the first of 2024.
+    for (days, tick) in
+        [(3000.0, "2028"), (400.0, "2024-07"), (3.0, "2024-01-03"), (1.0, "01-01 12:00")]
     {
-        assert!(texts(&drawn(style, &[])).contains(&"title"));
+        let panel = Panel { x: Axis { dates: true, ..Axis::default() }, ..Panel::default() };
+        let svg = drawn(panel, Series::new("s", [[19_723.0, 0.0], [19_723.0 + days, 1.0]]));
+        assert!(texts(&svg).contains(&tick), "{:?}", texts(&svg));
     }
+    assert!(drawn(Panel::default(), Series::new("none", [[0.0; 2]; 0])).contains("title"));
 }

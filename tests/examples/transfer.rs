@@ -201,7 +201,6 @@ fn a_second_factor_is_fitted_and_has_its_row_in_the_summary() {
         &[2f64.sqrt()],
         0.05,
     );
-    folder.refuses("transfer f.csv", &["item", "--factor"]);
 }
 
 #[test]
@@ -267,4 +266,58 @@ fn without_features_the_methods_that_need_them_say_so() {
     assert_eq!(table.cells("method"), ["alone", "pooled", "random-effects"]);
     assert_eq!(table.remarks.matches("features, and there are none").count(), 4);
     folder.refuses("transfer f.csv --method landscape", &["features, and there are none"]);
+}
+
+#[test]
+fn a_saved_fit_forecasts_another_file_as_the_run_that_saved_it_did() {
+    let text = sales().replace("\"task\"", "shop") + "301,s3,NA,1,mid,0\n302,other,NA,2,big,1\n";
+    let folder = Folder::new()
+        .with("f.csv", text)
+        .with("new.csv", "Code,size,price,shop\n0,mid,1,s3\n1,big,2,other\n");
+    folder.table("transfer f.csv --task shop --method random-effects --category code --level 0.8 --predict a.csv --save m");
+    folder.table("transfer new.csv --model m --level 0.8 --predict b.csv");
+    folder.table("transfer f.csv --model m --predict c.csv");
+    let [a, b, c] = ["a.csv", "b.csv", "c.csv"].map(|name| Table::parse(&folder.read(name)));
+    for column in ["prediction", "lower80", "upper80", "sd", "known"] {
+        assert_close(&a.numbers(column), &b.numbers(column), 1e-9);
+    }
+    assert!(c.cells("row") == ["301", "302"] && c.numbers("upper90")[0] > a.numbers("upper80")[0]);
+    let fit: subspaces::estimators::RandomEffectsFit =
+        subspaces::io::load(folder.path("m")).unwrap();
+    assert!(fit.knows("s19"));
+    folder.refuses("transfer new.csv --model m --predict m", &["overwrite"]);
+    folder.refuses("transfer new.csv --model f.csv --predict b.csv", &["f.csv", "no saved value"]);
+    folder.refuses("transfer f.csv --level 95", &["--level"]);
+    folder
+        .with("few.csv", "shop,price\ns3,1\n")
+        .refuses("transfer few.csv --model m --predict b.csv", &["size"]);
+}
+
+#[test]
+fn a_row_of_weight_zero_counts_for_nothing() {
+    let text = shops("y,w", |shop, _, noise| format!("{},1", shop as f64 + noise));
+    let folder = Folder::new()
+        .with("f.csv", text.clone() + "301,s3,999,0\n302,s3,,\n")
+        .with("g.csv", text + "302,s3,,\n");
+    folder.table("transfer f.csv --method random-effects --weights w --predict a.csv");
+    folder.table("transfer g.csv --method random-effects --ignore w --predict b.csv");
+    let [a, b] =
+        ["a.csv", "b.csv"].map(|name| Table::parse(&folder.read(name)).numbers("prediction"));
+    assert_close(&a, &b, 1e-9);
+}
+
+#[test]
+fn columns_that_are_no_features_are_refused_with_the_remedy() {
+    let with = |make: fn(usize, usize) -> String| {
+        Folder::new()
+            .with("f.csv", shops("y,x", |shop, week, _| format!("{week},{}", make(shop, week))))
+    };
+    with(|_, week| format!("2024-01-{:02}", week + 1))
+        .refuses("transfer f.csv", &["\"x\"", "--time"]);
+    with(|shop, week| format!("order-{shop}-{week}"))
+        .refuses("transfer f.csv", &["300 levels", "--ignore"]);
+    with(|_, week| format!("{week} kg"))
+        .refuses("transfer f.csv", &["line 2", "\"0 kg\"", "--category"]);
+    with(|_, _| "1".into())
+        .refuses("transfer f.csv --weights x --factor X", &["--weights and --factor"]);
 }

@@ -1,0 +1,206 @@
+//! Numbers as they are written: with either decimal mark, thousands, a currency or brackets.
+
+use super::words::{is_missing, shown};
+use crate::error::ensure::LARGEST;
+
+/// Why a cell has no number.
+pub enum NoNumber {
+    /// It is meant as one, and cannot be used.
+    Unfit(String),
+    Text,
+}
+
+impl NoNumber {
+    /// `remedy` is for a cell of text.
+    pub fn cause(self, cell: &str, remedy: &str) -> String {
+        match self {
+            Self::Unfit(cause) => cause,
+            Self::Text => format!("{} is not a number{remedy}", shown(cell)),
+        }
+    }
+}
+
+fn is_currency(sign: char) -> bool {
+    "$¢£¤¥".contains(sign) || ('\u{20a0}'..='\u{20c0}').contains(&sign)
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The cell's value if `mark` is the decimal one. The other, a space or an apostrophe may then part
+/// thousands.
+fn value_under(mark: char, cell: &str) -> Option<f64> {
+    let parts_thousands = |c: char| c != mark && ".,'’ \u{a0}\u{202f}".contains(c);
+    let (whole, fraction) = cell.split_once(mark).unwrap_or((cell, ""));
+    if let Some(parting) = whole.chars().find(|&c| parts_thousands(c)) {
+        let mut groups = whole.trim_start_matches(['+', '-']).split(parting);
+        let first = groups.next()?;
+        let is_first =
+            (1..=3).contains(&first.len()) && is_digits(first) && first.as_bytes()[0] > b'0';
+        if !is_first || !groups.all(|group| group.len() == 3 && is_digits(group)) {
+            return None;
+        }
+        return fast_float2::parse(format!("{}.{fraction}", whole.replace(parting, ""))).ok();
+    }
+    match mark {
+        '.' => fast_float2::parse(cell).ok(),
+        _ => fast_float2::parse(cell.replace(mark, ".")).ok(),
+    }
+}
+
+/// A cell's values under a decimal point and under a decimal comma.
+fn readings(cell: &str, currency: impl Fn(char) -> bool + Copy) -> [Option<f64>; 2] {
+    if !cell.bytes().any(|byte| byte.is_ascii_digit()) {
+        return [None; 2];
+    }
+    let plain = cell.replace('−', "-").replace(currency, "");
+    let plain = plain.trim();
+    // Accountants write a loss so. Without a mark or a currency, `(1)` is as likely a label.
+    let loss = plain.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    let loss = loss.or(plain.strip_suffix('-')).filter(|rest| !rest.starts_with(['-', '+']));
+    let (sign, digits) = match loss {
+        Some(rest) if cell.contains(['.', ',']) || cell.contains(currency) => (-1.0, rest.trim()),
+        _ => (1.0, plain),
+    };
+    ['.', ','].map(|mark| value_under(mark, digits).map(|value| sign * value))
+}
+
+/// Whether the cell is a number in any notation.
+pub fn is_numeric(cell: &str) -> bool {
+    cell.parse::<f64>().is_ok() || readings(cell, is_currency) != [None; 2]
+}
+
+/// What keeps a cell that a person would call a number from being one.
+fn decoration(cell: &str) -> Option<&'static str> {
+    const CODES: [&str; 13] =
+        ["US$", "R$", "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD", "AUD", "kr", "zł"];
+    if !cell.bytes().any(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let unsigned = CODES.iter().fold(cell.to_owned(), |cell, code| cell.replace(code, ""));
+    let unsigned = unsigned.replace(|c: char| is_currency(c) || "%‰".contains(c), "");
+    let bare = unsigned.trim_matches(|c: char| c.is_whitespace() || "()-'=\"".contains(c));
+    let is_marked = bare.contains(',') && bare.replace([',', '.'], "").parse::<f64>().is_ok();
+    if !is_numeric(bare) && !is_marked {
+        None
+    } else if cell.contains(['%', '‰']) {
+        Some("a percent sign, which leaves its scale open")
+    } else if cell.starts_with(['\'', '=']) {
+        Some("a spreadsheet's mark of text")
+    } else if unsigned != cell {
+        Some("a currency that is spelled out, or is not the file's")
+    } else if cell.starts_with('(') || cell.ends_with('-') {
+        Some("an unusual minus sign")
+    } else {
+        bare.contains([',', '.'])
+            .then_some("a decimal comma, point or thousands separator unlike the file's others")
+    }
+}
+
+pub fn has_decoration(cell: &str) -> bool {
+    decoration(cell).is_some()
+}
+
+/// The two parts of a cell such as `7500 kg`.
+pub fn unit_of(cell: &str) -> Option<(&str, &str)> {
+    let start = cell.find(|c: char| c.is_alphabetic() || "°℃℉㎡".contains(c))?;
+    let (number, unit) = cell.split_at(start);
+    (is_numeric(number.trim_end()) && unit.len() <= 12).then_some((number, unit))
+}
+
+/// How a file writes its numbers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Notation {
+    /// The decimal mark of a cell such as `1.234`, which either could have written.
+    mark: Option<char>,
+    /// Whether the other mark is ruled out.
+    is_sure: bool,
+    currency: Option<char>,
+}
+
+impl Notation {
+    pub const POINT: Self = Self { mark: Some('.'), is_sure: true, currency: None };
+
+    /// From some cells of each column, and what the user has said.
+    pub fn of<'a>(
+        columns: impl Iterator<Item = impl Iterator<Item = &'a str>>,
+        separator: u8,
+        decimal_comma: Option<bool>,
+    ) -> Self {
+        let (mut proved, mut currency, mut is_mixed) = ([false; 2], None, false);
+        let mut implied = [false; 2];
+        for column in columns {
+            // For each mark, whether some cell could have it either way, and one such ends in 0.
+            let (mut open, mut round, mut largest_whole) = ([false; 2], [false; 2], None::<f64>);
+            for cell in column {
+                if proved[0] && fast_float2::parse::<f64, _>(cell).is_ok() {
+                    continue;
+                }
+                match readings(cell, is_currency) {
+                    [None, None] => continue,
+                    [Some(a), Some(b)] if a == b => {
+                        largest_whole = Some(largest_whole.unwrap_or(0.0).max(a.abs()))
+                    }
+                    [Some(_), Some(_)] => {
+                        let mark = usize::from(cell.contains(','));
+                        open[mark] = true;
+                        round[mark] |= cell.ends_with('0');
+                    }
+                    [point, _] => proved[usize::from(point.is_none())] = true,
+                }
+                currency = currency.or(cell.chars().find(|&c| is_currency(c)));
+            }
+            is_mixed |= open != [false; 2] && largest_whole.is_some();
+            // Decimals are all padded with zeros or all trimmed, so 1.270 beside 545 is thousands.
+            if largest_whole.is_some_and(|whole| (100.0..1000.0).contains(&whole)) {
+                implied = [implied[0] || round[1], implied[1] || (round[0] && separator != b',')];
+            }
+        }
+        let proved = if proved == [false; 2] { implied } else { proved };
+        let (mark, is_sure) = match (decimal_comma, proved) {
+            (Some(true), _) | (None, [false, true]) => (Some(','), true),
+            (Some(false), _) | (None, [true, _]) => (Some('.'), true),
+            _ if separator == b',' => (Some('.'), false),
+            _ if is_mixed => (None, false),
+            _ => (Some(if separator == b';' { ',' } else { '.' }), false),
+        };
+        Self { mark, is_sure, currency }
+    }
+
+    /// Whether whatever Rust would parse is that number.
+    pub fn is_plain(self) -> bool {
+        self.mark == Some('.')
+    }
+
+    /// A cell's number, or NaN if it is missing.
+    pub fn read(self, cell: &str) -> Result<f64, NoNumber> {
+        let unfit = |cause: &str| Err(NoNumber::Unfit(format!("{} {cause}", shown(cell))));
+        let value = match fast_float2::parse::<f64, _>(cell) {
+            Ok(value) if self.is_plain() || !cell.contains('.') => value,
+            _ if is_missing(cell) => return Ok(f64::NAN),
+            _ => match (readings(cell, |c| Some(c) == self.currency), self.mark, self.is_sure) {
+                ([Some(value), _], Some('.'), true) | ([_, Some(value)], Some(','), true) => value,
+                ([Some(value), None] | [None, Some(value)], _, false) => value,
+                ([Some(a), Some(b)], ..) if a == b => a,
+                ([Some(a), Some(b)], Some(mark), _) if cell.contains(mark) => {
+                    if mark == '.' {
+                        a
+                    } else {
+                        b
+                    }
+                }
+                ([Some(_), Some(_)], ..) => {
+                    return unfit(
+                        "may have decimals or thousands; say which with `Reader::decimal_comma`",
+                    );
+                }
+                _ => {
+                    let what = decoration(cell).ok_or(NoNumber::Text)?;
+                    return unfit(&format!("has {what}; save numbers as in -1234.5"));
+                }
+            },
+        };
+        if value.abs() > LARGEST { unfit("is infinite or past 1e100") } else { Ok(value) }
+    }
+}

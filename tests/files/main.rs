@@ -1,0 +1,7 @@
+//! Tests of the module `io`.
+
+mod columns;
+mod common;
+mod fuzz;
+mod saving;
+mod sources;
