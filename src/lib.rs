@@ -30,10 +30,14 @@
 //! | `parallel` (default) | large passes on the caller's rayon pool |
 //! | `serde` (default) | `Serialize` and `Deserialize` for fitted models, sketches and learners |
 //! | `io` (default) | the module `io`: reading tables and matrices, and keeping models in files |
+//! | `arrow` | tables from Arrow's record batches, and from Parquet files |
+//! | `cluster` | the module `cluster`: fitting and merging across processes |
 //! | `lapack` | factorisations by LAPACK, whose provider the final binary links |
 //! | `lapack-openblas` | the same, linked to the system's OpenBLAS |
 
 mod centering;
+#[cfg(all(feature = "cluster", not(target_family = "wasm")))]
+pub mod cluster;
 pub mod completion;
 pub mod conformance;
 pub mod control;

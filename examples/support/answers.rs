@@ -1,7 +1,5 @@
 //! Which of a target's two values is yes.
 
-use subspaces::io::Sheet;
-
 use super::cli::{Result, remark};
 
 /// Numbers sort as numbers, so 1 and 1.0 are one value. Text sorts in any letter case.
@@ -22,15 +20,6 @@ impl Answers {
             }
             None => {}
         }
-    }
-
-    pub fn count(&mut self, sheet: &Sheet, column: &str) -> Result<()> {
-        sheet
-            .texts(column)?
-            .into_iter()
-            .enumerate()
-            .for_each(|(i, cell)| self.add(cell, || sheet.place(i), 1));
-        Ok(())
     }
 
     /// Reads a cell as 1 for the later of the two values, 0 for the other, and NaN for a gap.

@@ -10,7 +10,7 @@ use subspaces::models::Family;
 use super::cli::{self, Result, number, remark, say};
 
 /// `--family`.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     Gaussian,
     Binary,
@@ -43,7 +43,7 @@ impl Kind {
 }
 
 /// `--spread`.
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 pub enum Form {
     None,
     Isotropic,

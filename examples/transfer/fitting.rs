@@ -13,7 +13,7 @@ use crate::arguments::{Arguments, Method};
 use crate::data::Data;
 use crate::remarks;
 use crate::support::cli::{self, Result};
-use crate::support::effects::{Form, remark_on_fit, say_if_unfinished};
+use crate::support::effects::{remark_on_fit, say_if_unfinished};
 use crate::support::{methods, watch};
 
 pub struct Fitted {
@@ -38,23 +38,12 @@ enum Settings {
 
 impl Method {
     fn settings(self, data: &Data<'_>, arguments: &Arguments) -> Result<Settings> {
-        let (family, budget) = (arguments.family(), arguments.reading.common.budget());
-        let rank = arguments.rank.unwrap_or(data.tasks.dimension().saturating_sub(1).clamp(1, 5));
+        let (family, budget) = (arguments.model.family.family(), arguments.reading.common.budget());
+        let rank =
+            arguments.model.rank.unwrap_or(data.tasks.dimension().saturating_sub(1).clamp(1, 5));
         let effects = RandomEffects::new().family(family).budget(budget);
         Ok(match self {
-            Self::RandomEffects => {
-                let effects = effects
-                    .drift(arguments.wants_drift() && arguments.can_drift())
-                    .shared_only(data.shared(&arguments.shared)?);
-                let effects = arguments.rank.into_iter().fold(effects, RandomEffects::rank);
-                Settings::Effects(
-                    arguments
-                        .spread
-                        .map(Form::spread)
-                        .into_iter()
-                        .fold(effects, RandomEffects::spread),
-                )
-            }
+            Self::RandomEffects => Settings::Effects(data.settings.clone()),
             Self::Moments | Self::CrossMoments | Self::Landscape | Self::ReducedRank
                 if data.tasks.dimension() == 0 =>
             {
@@ -65,7 +54,7 @@ impl Method {
             }
             // The last value comes with every forward score, and this is the cheapest.
             Self::LastValue => Settings::Other(Alone::new().intercept(true).boxed(), None),
-            _ if arguments.columns.factor.is_some() => {
+            _ if arguments.model.factor.is_some() => {
                 return Err(
                     "this method cannot model a second factor; compare it without --factor".into(),
                 );
@@ -104,9 +93,7 @@ impl Method {
         };
         let seconds = start.elapsed().as_secs_f64();
         fit.report().into_iter().for_each(|report| say_if_unfinished(&name, report));
-        effects
-            .iter()
-            .for_each(|fit| remark_on_fit(&name, fit, arguments.columns.factor.is_some()));
+        effects.iter().for_each(|fit| remark_on_fit(&name, fit, arguments.model.factor.is_some()));
         if self == Self::RandomEffects {
             effects.iter().for_each(|fit| remarks::on_drift(fit, tasks, arguments));
         }

@@ -12,9 +12,11 @@ mod support {
     pub mod cli;
     pub mod effects;
     pub mod methods;
+    pub mod model;
     pub mod plot;
     pub mod progress;
     pub mod reading;
+    pub mod table;
     pub mod watch;
 }
 mod tables;
@@ -26,7 +28,7 @@ use subspaces::estimators::RandomEffectsFit;
 use subspaces::{io, prelude::*};
 
 use arguments::{Arguments, Method};
-use data::{Data, File};
+use data::Data;
 use fitting::Scored;
 use support::cli::{self, Result};
 use support::effects::{Kind, save_summary};
@@ -63,7 +65,7 @@ fn write_outputs(data: &Data<'_>, arguments: &Arguments) -> Result<Option<Random
         effects = method.fit(tasks, data, arguments)?.effects;
     }
     if let Some((path, fit)) = arguments.save.as_ref().zip(effects.as_ref()) {
-        io::save_with_note(path, fit, &serde_json::to_string(&arguments.columns)?)?;
+        io::save_with_note(path, fit, &serde_json::to_string(&arguments.model)?)?;
     }
     arguments.summary.iter().zip(&effects).try_for_each(|(path, fit)| save_summary(path, fit))?;
     Ok(effects)
@@ -72,16 +74,14 @@ fn write_outputs(data: &Data<'_>, arguments: &Arguments) -> Result<Option<Random
 /// Writes `--predict` and `--summary` from a saved fit.
 fn serve(model: &Path, mut arguments: Arguments) -> Result<()> {
     let (fit, note): (RandomEffectsFit, _) = io::load_with_note(model)?;
-    arguments.columns.recall(serde_json::from_str(&note).ok());
-    let time = fit.prior().schema().and_then(|schema| schema.time_column());
-    arguments.columns.time = arguments.columns.time.or(time.map(str::to_owned));
     if let Some((path, output)) = arguments.file.as_ref().zip(arguments.predict.as_ref()) {
         let schema = fit
             .prior()
             .schema()
             .ok_or("this fit was made from a matrix, so it knows no column's name")?;
-        let sheet = data::read(path, &arguments)?;
-        let file = File::to_forecast(&sheet, &arguments, schema)?;
+        data::recall(&mut arguments.model, &note, schema);
+        let sheet = arguments.model.reader(&arguments.reading, false).open(path)?.sheet()?;
+        let file = data::to_forecast(&sheet, &arguments.model, schema)?;
         sheet.remarks().into_iter().for_each(cli::remark);
         tables::save_forecasts(output, (&file, schema), arguments.level, |id| {
             match fit.task(id) {
@@ -108,18 +108,18 @@ fn serve(model: &Path, mut arguments: Arguments) -> Result<()> {
 
 fn run(arguments: Arguments) -> Result<()> {
     arguments.check()?;
-    let Arguments { file, model, predict, summary, save, plot, .. } = &arguments;
+    let Arguments { file, model, saved, reading, predict, summary, save, plot, .. } = &arguments;
     io::check_outputs(
-        file.iter().chain(model),
+        file.iter().chain(saved),
         [predict, summary, save, plot].into_iter().flatten(),
     )?;
-    if let Some(model) = model.clone() {
-        return serve(&model, arguments);
+    if let Some(saved) = saved.clone() {
+        return serve(&saved, arguments);
     }
-    let sheet = file.as_ref().map(|path| data::read(path, &arguments)).transpose()?;
+    let sheet =
+        file.as_ref().map(|path| model.reader(reading, true).open(path)?.sheet()).transpose()?;
     let (data, title) = (Data::new(sheet.as_ref(), &arguments)?, reading::title(file.as_deref()));
     sheet.iter().flat_map(|sheet| sheet.remarks()).for_each(cli::remark);
-    data.shared(&arguments.shared)?;
     if let Some(file) =
         data.file.as_ref().filter(|file| !file.unknown.is_empty() && arguments.predict.is_none())
     {
@@ -149,12 +149,12 @@ fn run(arguments: Arguments) -> Result<()> {
     best.iter().try_for_each(|fit| remarks::on_outliers(fit, &data))?;
     if let Some(path) = &arguments.plot {
         let mut panels = vec![plots::errors(title, &results, arguments.ahead.is_some())];
-        panels.extend((arguments.family == Kind::Binary).then(|| plots::calibration(&results)));
-        match (scored.zip(split.as_ref()), arguments.ahead.and(arguments.columns.time.as_ref())) {
+        panels.extend((model.family == Kind::Binary).then(|| plots::calibration(&results)));
+        match (scored.zip(split.as_ref()), arguments.ahead.and(model.time.as_ref())) {
             (Some((fit, split)), Some(time)) => {
                 let dates = sheet.as_ref().is_some_and(|sheet| sheet.has_dates(time));
                 let time = plot::Axis { dates, ..time[..].into() };
-                panels.extend(plots::bands(fit, split, &time, &arguments.columns.target)?)
+                panels.extend(plots::bands(fit, split, &time, &model.target)?)
             }
             _ => {
                 let effects = best.map(|fit| plots::effects(fit, 4 - panels.len()));

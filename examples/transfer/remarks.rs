@@ -9,10 +9,10 @@ use crate::support::cli::{Result, remark};
 
 /// Says why levels do not drift, if they were meant to.
 pub fn on_drift(fit: &RandomEffectsFit, tasks: &Tasks, arguments: &Arguments) {
-    if !arguments.wants_drift() {
+    if arguments.model.time.is_none() || arguments.model.no_drift {
         return;
     }
-    if !arguments.can_drift() {
+    if !arguments.model.can_drift() {
         remark(
             "random-effects: no drift is fitted, since that needs the gaussian family and no --factor; --time still orders the rows",
         );

@@ -6,9 +6,9 @@ use std::path::Path;
 use subspaces::estimators::{RandomEffectsFit, TaskModel};
 use subspaces::models::Schema;
 
-use crate::data::File;
 use crate::fitting::Scored;
 use crate::support::cli::{self, Result, number};
+use crate::support::table::File;
 
 pub fn print_scores(results: &[Scored]) -> Result<()> {
     let lines = results.iter().map(|Scored { name, fitted, score }| {

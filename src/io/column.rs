@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 
+use serde::{Deserialize, Serialize};
+
 use super::cells::{self, NoNumber, Notation, dates, shown};
 
 /// A column, as what its cells make it.
@@ -20,12 +22,12 @@ pub enum Column<'a> {
 pub(super) type Outcome<T> = Result<T, (usize, String)>;
 
 /// Texts in one allocation.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Written {
     text: String,
     ends: Vec<usize>,
     /// The rows whose text the file marks as text, though it reads as a gap. They rise.
-    literal: Vec<usize>,
+    pub literal: Vec<usize>,
 }
 
 impl Written {
@@ -37,9 +39,16 @@ impl Written {
         self.ends.push(self.text.len());
     }
 
-    fn iter(&self) -> impl Iterator<Item = &str> + Clone {
-        let starts = [&0].into_iter().chain(&self.ends);
-        starts.zip(&self.ends).map(|(&start, &end)| &self.text[start..end])
+    pub fn get(&self, row: usize) -> &str {
+        &self.text[row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]]
+    }
+
+    pub fn is_literal(&self, row: usize) -> bool {
+        self.literal.binary_search(&row).is_ok()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> + Clone {
+        (0..self.ends.len()).map(|row| self.get(row))
     }
 
     /// The cells that are not missing, with their rows.
@@ -76,12 +85,12 @@ impl Written {
 }
 
 /// A column as its format holds it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Cells {
     /// Text that may stand for anything.
     Text(Written),
     /// With their text, once that has been asked for.
-    Numbers(Vec<f64>, OnceLock<Written>),
+    Numbers(Vec<f64>, #[serde(skip)] OnceLock<Written>),
 }
 
 impl Cells {
@@ -89,7 +98,7 @@ impl Cells {
         Self::Numbers(values, OnceLock::new())
     }
 
-    fn written(&self) -> &Written {
+    pub fn written(&self) -> &Written {
         match self {
             Self::Text(written) => written,
             Self::Numbers(values, text) => text.get_or_init(|| {
@@ -132,7 +141,7 @@ impl Cells {
         let (written, mut labels) = (self.written(), self.texts()?);
         let has_blanks = written.iter().any(str::is_empty);
         for ((row, cell), label) in written.iter().enumerate().zip(&mut labels) {
-            if (has_blanks && cell == "NA") || written.literal.binary_search(&row).is_ok() {
+            if (has_blanks && cell == "NA") || written.is_literal(row) {
                 *label = cell;
             }
         }

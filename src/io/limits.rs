@@ -74,6 +74,7 @@ fn is_available(bytes: usize) -> bool {
 }
 
 /// Watches rows that pile up in vectors, whose number is not known ahead.
+#[derive(Clone)]
 pub(super) struct Pile {
     limits: Limits,
     bytes: usize,

@@ -40,6 +40,8 @@ mod matrix_market;
 mod npy;
 mod origin;
 mod output;
+#[cfg(feature = "cluster")]
+mod parcels;
 mod reader;
 mod saving;
 mod sheet;
@@ -49,6 +51,8 @@ mod text;
 pub use column::Column;
 pub use limits::check_room;
 pub use output::{Output, check_outputs};
+#[cfg(feature = "cluster")]
+pub(crate) use parcels::{Gathering, Heading, Parcel};
 pub use reader::Reader;
 pub use saving::{Checkpoint, load, load_with_note, save, save_with_note};
 pub use sheet::{Rows, Sheet};

@@ -121,9 +121,13 @@ impl Origin {
         }
     }
 
-    /// A line or a row as messages name it.
-    pub fn place(&self, line: u64) -> String {
-        format!("{}, {} {line}", self.file, if self.has_lines { "line" } else { "row" })
+    /// What comes before the number of a line or a row in a message.
+    pub fn prefix(&self) -> String {
+        format!("{}, {}", self.file, if self.has_lines { "line" } else { "row" })
+    }
+
+    fn place(&self, line: u64) -> String {
+        format!("{} {line}", self.prefix())
     }
 
     pub fn error(&self, problem: impl Display) -> Error {
@@ -135,8 +139,13 @@ impl Origin {
     }
 
     pub fn error_in(&self, line: u64, column: usize, problem: impl Display) -> Error {
+        Error::file(self.cell(&self.place(line), column), problem)
+    }
+
+    /// A cell as messages name it.
+    pub fn cell(&self, place: &str, column: usize) -> String {
         let name = self.names.get(column).map_or(String::new(), |name| format!(" ({name:?})"));
-        Error::file(format_args!("{}, column {}{name}", self.place(line), column + 1), problem)
+        format!("{place}, column {}{name}", column + 1)
     }
 
     pub fn remark(&self, text: impl Display) {

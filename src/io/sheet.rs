@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::cells::{dates, shown};
+use super::cells::{dates, shown, truth};
 use super::column::{Cells, Column, Outcome};
 use super::origin::Origin;
 use crate::data::Table;
@@ -32,6 +32,8 @@ pub struct Sheet {
     /// Each with its place in the file, in that order.
     pub(super) columns: Vec<(usize, Cells)>,
     pub(super) lines: Vec<u64>,
+    /// If its rows come from several files: where each run of them begins, and its file's prefix.
+    pub(super) runs: Vec<(usize, String)>,
 }
 
 /// Some rows of a file as numbers.
@@ -62,11 +64,15 @@ impl Rows {
             return Ok(());
         };
         let (i, j) = (at / self.x.ncols(), at % self.x.ncols());
-        Err(origin.error_in(self.aside.lines[i], origin.features[j], problem))
+        Err(self.aside.error_in(i, origin.features[j], problem))
     }
 }
 
 impl Sheet {
+    pub(super) fn new(origin: Arc<Origin>, columns: Vec<(usize, Cells)>, lines: Vec<u64>) -> Self {
+        Self { origin, columns, lines, runs: Vec::new() }
+    }
+
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.lines.len()
@@ -87,13 +93,22 @@ impl Sheet {
     /// # Panics
     /// If there is no such row.
     pub fn place(&self, row: usize) -> String {
-        self.origin.place(self.lines[row])
+        let run = self.runs[..self.runs.partition_point(|run| run.0 <= row)].last();
+        format!(
+            "{} {}",
+            run.map_or_else(|| self.origin.prefix(), |run| run.1.clone()),
+            self.lines[row]
+        )
+    }
+
+    pub(super) fn error_in(&self, row: usize, column: usize, problem: impl Display) -> Error {
+        Error::file(self.origin.cell(&self.place(row), column), problem)
     }
 
     /// An error of your own about one cell, or about the file if there is no such cell.
     pub fn error(&self, row: usize, column: &str, problem: impl Display) -> Error {
-        match (self.lines.get(row), self.origin.find(column)) {
-            (Some(&line), Ok(column)) => self.origin.error_in(line, column, problem),
+        match self.origin.find(column) {
+            Ok(column) if row < self.len() => self.error_in(row, column, problem),
             _ => self.origin.error(problem),
         }
     }
@@ -129,7 +144,7 @@ impl Sheet {
         (column, cells): &'a (usize, Cells),
         how: impl FnOnce(&'a Cells) -> Outcome<T>,
     ) -> Result<T> {
-        how(cells).map_err(|(row, cause)| self.origin.error_in(self.lines[row], *column, cause))
+        how(cells).map_err(|(row, cause)| self.error_in(row, *column, cause))
     }
 
     /// A column as numbers, with NaN for a gap. True is 1 and false is 0.
@@ -216,31 +231,62 @@ impl Sheet {
     /// Text is compared exactly, though two spellings that differ in case alone are often one.
     fn remark_on(&self, column: usize, labels: &[&str]) {
         let (mut seen, mut spellings) = (HashSet::new(), HashMap::new());
-        for (&line, &label) in
-            self.lines.iter().zip(labels).filter(|(_, label)| seen.insert(**label))
-        {
+        for (row, &label) in labels.iter().enumerate().filter(|(_, label)| seen.insert(**label)) {
             let first = *spellings.entry(label.to_lowercase()).or_insert(label);
             if label == "NA" {
-                self.origin.remark(self.origin.error_in(
-                    line,
+                self.origin.remark(self.error_in(
+                    row,
                     column,
                     "\"NA\" counts as a name, and not as a gap",
                 ));
             } else if first != label {
                 let remark = format!("{} counts as different from {}", shown(label), shown(first));
-                return self.origin.remark(self.origin.error_in(line, column, remark));
+                return self.origin.remark(self.error_in(row, column, remark));
             }
         }
     }
 
+    /// The features as numbers, as [`Source::read`](super::Source::read) gives them.
+    ///
+    /// # Errors
+    /// As [`numbers`](Self::numbers).
+    pub fn rows(&self) -> Result<Rows> {
+        let (aside, features): (Vec<_>, Vec<_>) =
+            self.columns.iter().partition(|found| self.origin.aside.contains(&found.0));
+        let mut x = Array2::zeros((self.len(), features.len()));
+        for (found, mut column) in features.into_iter().zip(x.columns_mut()) {
+            column.assign(&ndarray::aview1(
+                &self.read(found, |cells| cells.numbers(self.origin.notation))?,
+            ));
+        }
+        let aside = Self::new(
+            self.origin.clone(),
+            aside.into_iter().cloned().collect(),
+            self.lines.clone(),
+        );
+        Ok(Rows { x, aside: Self { runs: self.runs.clone(), ..aside } })
+    }
+
     /// Every [`column`](Self::column) that is not ignored. Dates, also those such as `20240131`,
-    /// become the days since 1970 began.
+    /// become the days since 1970 began, and true and false become 1 and 0.
     ///
     /// # Errors
     /// As that.
     pub fn table(&self) -> Result<Table> {
+        self.table_without(&self.origin.ignored)
+    }
+
+    /// As [`table`](Self::table), without the columns that are [set aside](super::Reader::aside).
+    ///
+    /// # Errors
+    /// As that.
+    pub fn features(&self) -> Result<Table> {
+        self.table_without(&self.origin.aside)
+    }
+
+    fn table_without(&self, left_out: &[usize]) -> Result<Table> {
         let mut table = Table::with_rows(self.len());
-        for found in self.columns.iter().filter(|found| !self.origin.ignored.contains(&found.0)) {
+        for found in self.columns.iter().filter(|found| !left_out.contains(&found.0)) {
             let is_compact = |value: &f64| *value > 1e7 && dates::is_date(&value.to_string());
             let column = match self.judge(found)? {
                 Column::Numbers(_) if found.1.is_long_code() => {
@@ -250,6 +296,14 @@ impl Sheet {
                     if values.iter().find(|value| !value.is_nan()).is_some_and(is_compact) =>
                 {
                     self.time_column(found).unwrap_or(Column::Numbers(values))
+                }
+                Column::Labels(labels)
+                    if !self.origin.categories.contains(&found.0)
+                        && labels.iter().all(|cell| cell.is_empty() || truth(cell).is_some()) =>
+                {
+                    Column::Numbers(
+                        labels.iter().map(|cell| truth(cell).unwrap_or(f64::NAN)).collect(),
+                    )
                 }
                 column => column,
             };

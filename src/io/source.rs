@@ -157,6 +157,11 @@ impl Source {
         Ok(Self { origin, format, start, done: 0 })
     }
 
+    #[cfg(feature = "cluster")]
+    pub(crate) fn heading(&self) -> super::parcels::Heading {
+        super::parcels::Heading::of(&self.origin)
+    }
+
     /// The file, as messages name it.
     pub fn name(&self) -> &str {
         &self.origin.file
@@ -290,7 +295,7 @@ impl Source {
         let columns =
             columns.iter().map(|&j| (j, Cells::of_numbers(all.column(j).to_vec()))).collect();
         let lines = (1..=count).map(|row| (self.done + row) as u64).collect();
-        Ok((all, Sheet { origin, columns, lines }))
+        Ok((all, Sheet::new(origin, columns, lines)))
     }
 
     /// The next rows as numbers, at most `count`, or `None` at the end.

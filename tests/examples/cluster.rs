@@ -1,7 +1,7 @@
 //! Two real processes on loopback.
 
 use std::io::Write;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Output, Stdio};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -87,7 +87,9 @@ fn a_bad_file_or_setting_fails_both_processes_with_the_cause() {
         ("bad.csv", "bad.csv, line 20001"),
         ("narrow.csv", "narrow.csv"),
         ("absent.csv", "absent.csv"),
-        ("a.csv --rank 1", "settings differ"),
+        ("a.csv --rank 1", "settings differ: --rank"),
+        ("a.csv --rows 9", "settings differ: --rows"),
+        ("a.csv --job night", "differ in their job"),
     ] {
         both(&folder, ["a.csv", second]).iter().for_each(|output| assert_refused(output, &[cause]));
     }
@@ -97,7 +99,7 @@ fn a_bad_file_or_setting_fails_both_processes_with_the_cause() {
 fn a_process_that_dies_or_never_starts_fails_the_other() {
     let folder = Folder::new()
         .with_npy("a.npy", &random(10, 1500, 1))
-        .with_npy("b.npy", &random(4000, 1500, 2));
+        .with_npy("b.npy", &random(2000, 1500, 2));
     let (folder, _turn) = with_hosts(folder);
     assert_refused(&finish(start(&folder, 0, "a.npy --timeout 1")), &["did not connect"]);
 
@@ -105,7 +107,7 @@ fn a_process_that_dies_or_never_starts_fails_the_other() {
     let first = start(&folder, 0, "a.npy --rank 200");
     std::thread::sleep(Duration::from_millis(200));
     let mut second = start(&folder, 1, "b.npy --rank 200");
-    std::thread::sleep(Duration::from_millis(500));
+    std::thread::sleep(Duration::from_millis(300));
     second.kill().unwrap();
     second.wait().unwrap();
     let output = finish(first);
@@ -150,6 +152,52 @@ fn a_file_under_two_names_is_read_once_or_refused() {
         assert_close(&Table::of(first).numbers("variance"), &once.numbers("variance"), 1e-12);
     }
     folder.refuses("cluster - -", &["twice"]);
+}
+
+#[test]
+fn files_of_one_name_count_once_only_if_all_their_contents_agree() {
+    let start = "1,2\n".repeat(300_000);
+    let (folder, _turn) = with_hosts(Folder::new());
+    for (last, reads) in [("3,4\n", 1), ("5,6\n", 2)] {
+        let processes = [(0, "3,4\n"), (1, last)].map(|(k, last)| {
+            let own = folder.path(&k.to_string());
+            std::fs::create_dir_all(&own)
+                .and_then(|()| std::fs::write(own.join("a.csv"), start.clone() + last))
+                .unwrap();
+            let line = format!("cluster a.csv --method covariance -- -n 2 -p {k} -h ../hosts");
+            folder.command(&line).current_dir(own).spawn().unwrap()
+        });
+        let [first, _] = processes.map(finish).map(Table::of);
+        assert_eq!(first.remarks.matches("read a.csv: 300001 rows").count(), reads, "{first:?}");
+    }
+}
+
+#[test]
+fn a_stray_connection_does_no_harm_and_a_wrong_start_is_named() {
+    let (folder, _turn) = with_hosts(Folder::new().with("a.csv", "1,2\n3,5\n"));
+    let (first, hosts) = (start(&folder, 0, "a.csv"), folder.read("hosts"));
+    let connect = || {
+        (0..1000).find_map(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            TcpStream::connect(hosts.lines().next().unwrap()).ok()
+        })
+    };
+    drop(connect().unwrap());
+    let _silent = connect().unwrap();
+    assert_refused(&finish(start(&folder, 0, "a.csv")), &["cannot listen", "another job"]);
+    let folder =
+        folder.with("hosts", format!("# two nodes\r\n {} \r\n", hosts.replace('\n', " \r\n")));
+    Table::of(finish(start(&folder, 1, "a.csv")));
+    assert_eq!(Table::of(finish(first)).lines.len(), 3);
+
+    let wider = folder.command("cluster a.csv -- -n 2 -p 1 -w 2 -h hosts").spawn().unwrap();
+    [start(&folder, 0, "a.csv"), wider]
+        .map(finish)
+        .iter()
+        .for_each(|output| assert_refused(output, &["their -w"]));
+    folder
+        .with("hosts", hosts.replacen(':', ": ", 1))
+        .refuses("cluster a.csv -- -n 2 -h hosts", &["hosts, line 1", "space"]);
 }
 
 #[test]

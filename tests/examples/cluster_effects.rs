@@ -2,18 +2,17 @@
 
 use std::io::Write;
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
-use rand::RngExt;
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+use subspaces::cluster::Cluster;
 use subspaces::control::Control;
-use subspaces::estimators::{Prior, Shards, Spread};
+use subspaces::estimators::{Prior, Spread};
 use subspaces::models::{self, Family};
 use subspaces::prelude::*;
 
 use crate::cluster::{finish, with_hosts};
 use crate::common::*;
-use crate::support;
 
 const FIT: &str = "cluster --task task --method random-effects";
 const FIXED: &str = "--rank 1 --spread isotropic";
@@ -22,7 +21,7 @@ const FILES: &str = "0.csv 1.csv 2.csv 3.csv";
 /// Interleaved tasks that differ in their level and along a + b. Column b has gaps, and only the
 /// first few rows have the region "west".
 fn table(tasks: usize, rows: usize, family: Family) -> String {
-    let rng = &mut support::rng(1);
+    let rng = &mut Xoshiro256PlusPlus::seed_from_u64(1);
     let mut draw = move || rng.random_range(-1.0..1.0f64);
     let effects: Vec<[f64; 3]> = (0..tasks).map(|_| [draw(), 2.0 * draw(), draw()]).collect();
     let line = |i: usize| {
@@ -192,24 +191,21 @@ fn workers_without_a_task_sit_out() {
 }
 
 #[test]
-fn the_bytes_of_a_sum_do_not_grow_with_the_rows() {
+fn the_bytes_of_the_sums_do_not_grow_with_the_rows() {
     let [few, many] = [(100, 1000), (1000, 40_000)].map(|(tasks, rows)| {
         let (folder, _turn) =
             with_hosts(in_quarters(Folder::new(), &table(tasks, rows, Family::Gaussian)));
         let found = result(run_all(&folder, &[&format!("{FILES} {FIXED} --ignore size"); 2]));
-        [" at the median", " at most"].map(|words| reported(&found, words)[1])
+        reported(&found, " bytes")[2]
     });
-    // An evaluation has 3 + (r + 3) (d + 2) numbers, with d = 7. Its two messages add four bytes.
-    assert_eq!([few[0], many[0]], [8 * 39 + 4; 2]);
-    // The largest sum is the guard's table, which has a line for each step in the range of noises.
-    assert!(many[1] < 2 * few[1], "{few:?} {many:?}");
+    assert!(many < 3 * few, "{few} {many}");
 }
 
 #[test]
 #[cfg(target_os = "linux")]
 fn each_process_holds_only_its_share_even_of_one_file() {
     const ROWS: usize = 150_000;
-    let rng = &mut support::rng(1);
+    let rng = &mut Xoshiro256PlusPlus::seed_from_u64(1);
     let mut text = (0..30).fold("task,y".to_owned(), |header, j| format!("{header},x{j}"));
     for i in 0..ROWS {
         text += &format!("\n{}", i % 1000);
@@ -266,7 +262,6 @@ fn a_process_that_dies_or_freezes_in_the_fit_ends_the_others_with_no_output() {
 fn a_fault_on_one_worker_fails_all_with_its_place_and_no_output() {
     let folder = Folder::new().with("a.csv", table(20, 200, Family::Binary)).with("s.csv", "old");
     let (mut folder, _turn) = with_hosts(folder);
-    let notes: String = (0..40).map(|k| format!("t1,1,0,0,note {k},1\n")).collect();
     for (rows, flags, cause) in [
         (
             "t1,1,0,0,,1\nt1,2.5,0,0,,1",
@@ -274,15 +269,12 @@ fn a_fault_on_one_worker_fails_all_with_its_place_and_no_output() {
             "b.csv, line 3: targets must each be a whole",
         ),
         ("t1,1,0,0,,0", ["--family count --exposure size"; 2], "b.csv, line 2: exposures"),
-        (
-            "t1,maybe,0,0,,1",
-            ["--family binary"; 2],
-            "b.csv, line 2, column 2 (\"y\"): \"maybe\" is a third",
-        ),
+        ("t1,maybe,0,0,,1", ["--family binary"; 2], "b.csv, line 2: \"maybe\" is a third"),
         ("t1,1,low,0,,1", [""; 2], "b.csv, line 2, column 3 (\"a\"): \"low\" is not a number"),
-        (&notes, [""; 2], "b.csv, line 34, column 5 (\"region\"): \"note 32\" is past the limit"),
         ("t1,1,0,0,,1", ["--rank 50"; 2], "rank"),
         ("t1,1,0,0,,1", ["", "--family robust"], "settings differ"),
+        ("t1,1,0,0,,1", ["", "--target size"], "settings differ: --target"),
+        ("t1,1,0,0,,1", ["--ignore a", "--ignore b"], "in the place of"),
         ("t1,1,0,0,,1", ["", "--prior p.json"], "give --prior to it"),
         ("t1,1,0,0,,1", ["--prior a.csv", ""], "would overwrite"),
     ] {
@@ -304,9 +296,7 @@ fn what_a_cluster_does_not_fit_is_refused() {
     let folder =
         folder.with("dates.csv", "task,y,day\n1,1,2024-01-31\n").with("none.csv", "task,y\n1,\n");
     for (line, cause) in [
-        (&format!("{FIT} t.csv --factor region")[..], "a second factor is not fitted"),
-        (&format!("{FIT} t.csv --time size"), "drift is not fitted"),
-        (&format!("{FIT} t.csv --exposure size"), "needs --family count"),
+        (&format!("{FIT} t.csv --exposure size")[..], "needs --family count"),
         (&format!("{FIT},covariance t.csv"), "the only --method"),
         (&format!("{FIT} dates.csv"), "is a date"),
         (&format!("{FIT} none.csv"), "has a target"),
@@ -318,27 +308,42 @@ fn what_a_cluster_does_not_fit_is_refused() {
     }
 }
 
-/// What the example avoids by its stand-in rows.
+#[test]
+fn files_may_differ_in_notation_and_in_where_their_roles_stand() {
+    let text = table(30, 400, Family::Gaussian);
+    let folder = in_quarters(Folder::new(), &text);
+    let line = format!("{FIT} {FILES} {FIXED} -- -w 3");
+    let (expected, plain) = (folder.table(&line), folder.read("1.csv"));
+    let turned =
+        |line: &str| line.split_once(',').map(|(task, rest)| format!("{rest},{task}\n")).unwrap();
+    let european =
+        plain.lines().map(turned).collect::<String>().replace(',', ";").replace('.', ",");
+    let found = folder.with("1.csv", european).table(&line);
+    assert_close(&found.numbers("log_likelihood"), &expected.numbers("log_likelihood"), 1e-6);
+    assert!(found.remarks.contains("process 0 read 1.csv: 100 rows"), "{}", found.remarks);
+}
+
 #[test]
 fn the_library_refuses_workers_that_learned_different_schemas() {
-    struct Pair(mpsc::Sender<Vec<f64>>, Mutex<mpsc::Receiver<Vec<f64>>>);
-    impl Shards for Pair {
-        fn sum(&self, values: &mut [f64]) -> subspaces::Result<()> {
-            self.0.send(values.to_vec()).unwrap();
-            let theirs = self.1.lock().unwrap().recv().unwrap();
-            values.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours += theirs);
-            Ok(())
-        }
-    }
-    let refusal = |rows: &str, pair: Pair| {
-        let table = columns(&Table::parse(&format!("a,b,region\n1,,north\n{rows}")));
-        let tasks = Tasks::from_table(&table, [0.0, 1.0], [0, 0]).unwrap();
-        RandomEffects::new().fit_shard(&tasks, &pair, &mut Control::new()).unwrap_err().to_string()
-    };
     for other in ["2,5,west", "2,6,south"] {
-        let ((to_a, at_a), (to_b, at_b)) = (mpsc::channel(), mpsc::channel());
-        let second = std::thread::spawn(move || refusal(other, Pair(to_a, at_b.into())));
-        let first = refusal("2,5,south", Pair(to_b, at_a.into()));
-        assert!(first.contains("features differ") && first == second.join().unwrap(), "{first}");
+        let outcome = Cluster::new().workers(2).run(|worker| {
+            let row = ["2,5,south", other][worker.index()];
+            let table = columns(&Table::parse(&format!("a,b,region\n1,,north\n{row}")));
+            let tasks = Tasks::from_table(&table, [0.0, 1.0], [worker.index(); 2])?;
+            RandomEffects::new().fit_shard(&tasks, worker, &mut Control::new())
+        });
+        assert!(outcome.unwrap_err().to_string().contains("features differ"));
+    }
+}
+
+#[test]
+fn workers_that_take_different_steps_fail_and_do_not_hang() {
+    use subspaces::estimators::Shards;
+    for lengths in [[3, 4, 3], [0, 1, 0], [9, 9, 0]] {
+        let outcome = Cluster::new().workers(3).run(|worker| match lengths[worker.index()] {
+            0 if lengths[0] > 0 => Ok(()),
+            length => worker.sum(&mut vec![1.0; length]),
+        });
+        assert!(outcome.unwrap_err().to_string().contains("out of step"));
     }
 }

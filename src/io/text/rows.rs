@@ -23,7 +23,7 @@ impl TextFile {
 
     fn assemble(&self, columns: &[usize], written: Vec<Written>, lines: Vec<u64>) -> Sheet {
         let columns = columns.iter().copied().zip(written.into_iter().map(Cells::Text)).collect();
-        Sheet { origin: self.origin.clone(), columns, lines }
+        Sheet::new(self.origin.clone(), columns, lines)
     }
 
     /// These columns of the next rows, at most `count`.
