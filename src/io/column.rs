@@ -109,6 +109,24 @@ impl Cells {
         }
     }
 
+    /// Numbers beside text become text.
+    #[cfg(any(feature = "arrow", feature = "cluster"))]
+    pub fn append(&mut self, other: &Self) {
+        match (&mut *self, other) {
+            (Self::Numbers(values, _), Self::Numbers(more, _)) => values.extend(more),
+            (Self::Text(written), _) => {
+                let more = other.written();
+                more.iter()
+                    .enumerate()
+                    .for_each(|(row, cell)| written.push(cell, more.is_literal(row)));
+            }
+            (Self::Numbers(..), Self::Text(_)) => {
+                *self = Self::Text(self.written().clone());
+                self.append(other);
+            }
+        }
+    }
+
     pub fn numbers(&self, notation: Notation) -> Outcome<Vec<f64>> {
         match self {
             Self::Text(written) => written.numbers(notation, ""),
@@ -206,10 +224,10 @@ impl Cells {
         Err((row, format!("{} {cause}, {REMEDY}", shown(cell))))
     }
 
-    /// Whether these are digits too many for a float, which can only be an id.
+    /// Whether some of these whole numbers have more digits than a float holds, as only ids do.
     pub fn is_long_code(&self) -> bool {
         let is_long =
             |cell: &str| cell.len() > 15 && cell.bytes().all(|byte| byte.is_ascii_digit());
-        matches!(self, Self::Text(written) if written.mostly(is_long))
+        matches!(self, Self::Text(written) if written.iter().any(is_long) && written.filled().all(|(_, cell)| !cell.contains('.')))
     }
 }

@@ -32,12 +32,15 @@
 //!
 //! [The guide](crate::guides::files) lists the formats and the limits.
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod cells;
 mod column;
 mod input;
 mod limits;
 mod matrix_market;
 mod npy;
+mod opening;
 mod origin;
 mod output;
 #[cfg(feature = "cluster")]
@@ -50,10 +53,13 @@ mod text;
 
 pub use column::Column;
 pub use limits::check_room;
+pub use opening::read_table;
 pub use output::{Output, check_outputs};
 #[cfg(feature = "cluster")]
 pub(crate) use parcels::{Gathering, Heading, Parcel};
 pub use reader::Reader;
 pub use saving::{Checkpoint, load, load_with_note, save, save_with_note};
 pub use sheet::{Rows, Sheet};
-pub use source::{Source, Triplets, read_table};
+pub use source::{Source, Triplets};
+#[cfg(feature = "arrow")]
+pub use {arrow_array, opening::table_of_batches};

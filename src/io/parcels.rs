@@ -146,22 +146,6 @@ impl Cells {
             }
         }
     }
-
-    fn append(&mut self, other: &Self) {
-        match (&mut *self, other) {
-            (Self::Numbers(values, _), Self::Numbers(more, _)) => values.extend(more),
-            (Self::Text(written), _) => {
-                let more = other.written();
-                more.iter()
-                    .enumerate()
-                    .for_each(|(row, cell)| written.push(cell, more.is_literal(row)));
-            }
-            (Self::Numbers(..), Self::Text(_)) => {
-                *self = Self::Text(self.written().clone());
-                self.append(other);
-            }
-        }
-    }
 }
 
 /// A sheet that parcels are added to.

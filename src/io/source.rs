@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ndarray::Array2;
 
+#[cfg(feature = "arrow")]
+use super::arrow::ArrowFile;
 use super::column::Cells;
-use super::input::{self, Copying, Input, Kind};
+use super::input::{Input, Kind};
 use super::limits::Limits;
 use super::matrix_market::Sparse;
 use super::npy::NpyFile;
@@ -18,26 +19,19 @@ use super::origin::Origin;
 use super::reader::Reader;
 use super::sheet::{Rows, Sheet};
 use super::text::TextFile;
-use crate::data::{SparseBatch, Table};
+use crate::data::SparseBatch;
 use crate::error::{Error, Result, ensure};
-
-/// Reads a whole file of any format as a table, with a [`Reader`]'s defaults. See
-/// [`Sheet::table`] for what each column becomes, and [`Reader::table`] for the remarks.
-///
-/// # Errors
-/// [`Error::File`], with the place and the cause.
-pub fn read_table(path: impl AsRef<Path>) -> Result<Table> {
-    Ok(Reader::new().table(path)?.0)
-}
 
 enum Format {
     Text(Box<TextFile>),
     Npy(NpyFile),
     Sparse(Sparse),
+    #[cfg(feature = "arrow")]
+    Arrow(Box<ArrowFile>),
 }
 
 /// The way back to the start.
-enum Start {
+pub(super) enum Start {
     Path(PathBuf),
     /// What has been read of a pipe.
     Copy(File),
@@ -59,9 +53,9 @@ enum Start {
 /// # Ok::<(), subspaces::Error>(())
 /// ```
 pub struct Source {
-    origin: Arc<Origin>,
+    pub(super) origin: Arc<Origin>,
     format: Format,
-    start: Start,
+    pub(super) start: Start,
     done: usize,
 }
 
@@ -75,61 +69,18 @@ pub struct Triplets {
     pub entries: Vec<(usize, usize, f64)>,
 }
 
-impl Reader {
-    /// Opens a file, or standard input for `-`. The format is told from the first bytes.
-    ///
-    /// # Errors
-    /// [`Error::File`] if it cannot be opened, its layout is ambiguous, or it lacks a column that
-    /// a setting names.
-    pub fn open(&self, path: impl AsRef<Path>) -> Result<Source> {
-        let (path, name) = (path.as_ref(), input::name_of(path.as_ref()));
-        if input::is_standard_input(path) {
-            return self.read(&name, io::stdin());
-        }
-        let failed = |error| Error::file(&name, error);
-        let file = File::open(path).map_err(failed)?;
-        if !path.is_file() {
-            return self.read(&name, file);
-        }
-        let input =
-            Input::new(&name, file, Some(File::open(path).map_err(failed)?)).map_err(failed)?;
-        Source::new(
-            &name,
-            input,
-            &Self { patience: None, ..self.clone() },
-            Start::Path(path.to_owned()),
-        )
-    }
-
-    /// As [`open`](Self::open), from any bytes. Messages call them `name`.
-    ///
-    /// # Errors
-    /// As that.
-    pub fn read(&self, name: &str, bytes: impl Read + Send + 'static) -> Result<Source> {
-        let open = || -> io::Result<_> {
-            if !self.rewindable {
-                return Ok((Input::new(name, bytes, None)?, Start::Lost));
-            }
-            let copy = tempfile::tempfile()?;
-            let pipe = Copying { pipe: bytes, copy: copy.try_clone()? };
-            Ok((Input::new(name, pipe, None)?, Start::Copy(copy)))
-        };
-        let (input, start) = open().map_err(|error| Error::file(name, error))?;
-        Source::new(name, input, self, start)
-    }
-
-    /// A whole file as a table, and the [remarks](Source::remarks) on it.
-    ///
-    /// # Errors
-    /// As [`open`](Self::open) and [`Sheet::table`].
-    pub fn table(&self, path: impl AsRef<Path>) -> Result<(Table, Vec<String>)> {
-        let sheet = self.open(path)?.sheet()?;
-        Ok((sheet.table()?, sheet.remarks()))
-    }
-}
-
 impl Source {
-    fn new(name: &str, input: Input, settings: &Reader, start: Start) -> Result<Self> {
+    #[cfg(feature = "arrow")]
+    pub(super) fn of_arrow(file: ArrowFile) -> Self {
+        Self {
+            origin: file.origin.clone(),
+            format: Format::Arrow(file.into()),
+            start: Start::Lost,
+            done: 0,
+        }
+    }
+
+    pub(super) fn new(name: &str, input: Input, settings: &Reader, start: Start) -> Result<Self> {
         let limits = Limits::of(settings.budget);
         let bare =
             |width: usize| Origin::new(name, Vec::new(), width, false, settings).map(Arc::new);
@@ -147,6 +98,12 @@ impl Source {
                 let matrix = Sparse::read(name, input.bytes, limits)?;
                 (bare(matrix.columns)?, Format::Sparse(matrix))
             }
+            #[cfg(feature = "arrow")]
+            Kind::Parquet => {
+                let file = ArrowFile::of_parquet(name, input, settings)?;
+                (file.origin.clone(), Format::Arrow(file.into()))
+            }
+            #[cfg(not(feature = "arrow"))]
             Kind::Parquet => {
                 return Err(Error::file(
                     name,
@@ -192,6 +149,8 @@ impl Source {
             Format::Text(_) => return None,
             Format::Npy(file) => file.rows,
             Format::Sparse(matrix) => matrix.rows,
+            #[cfg(feature = "arrow")]
+            Format::Arrow(file) => file.rows?,
         };
         Some(rows.min(self.origin.settings.rows.unwrap_or(rows)))
     }
@@ -226,33 +185,6 @@ impl Source {
         }
     }
 
-    /// Goes back to the first row.
-    ///
-    /// # Errors
-    /// For a pipe, unless it is [`rewindable`](Reader::rewindable). Read that as far as you will
-    /// ever need before you rewind it.
-    pub fn rewind(&mut self) -> Result<()> {
-        let Origin { file: name, settings, .. } = &*self.origin;
-        *self = match &self.start {
-            Start::Path(path) => settings.open(path)?,
-            Start::Lost => {
-                return Err(self
-                    .origin
-                    .error("a pipe can be read twice only with `Reader::rewindable`"));
-            }
-            Start::Copy(copy) => {
-                let again = || -> io::Result<_> {
-                    let mut copy = copy.try_clone()?;
-                    copy.rewind()?;
-                    Ok((Input::new(name, copy.try_clone()?, None)?, copy))
-                };
-                let (input, copy) = again().map_err(|error| self.origin.error(error))?;
-                Self::new(name, input, settings, Start::Copy(copy))?
-            }
-        };
-        Ok(())
-    }
-
     /// How many of the next `count` rows there are, as far as is known.
     fn next_count(&self, count: usize) -> usize {
         let most = self.total_rows().or(self.origin.settings.rows).unwrap_or(usize::MAX);
@@ -275,6 +207,10 @@ impl Source {
             Format::Text(file) => (0..rows).try_for_each(|_| file.advance().map(drop))?,
             Format::Npy(file) => file.skip(rows).map_err(|error| self.origin.error(error))?,
             Format::Sparse(_) => {}
+            #[cfg(feature = "arrow")]
+            Format::Arrow(file) => (0..rows)
+                .step_by(4096)
+                .try_for_each(|done| file.sheet((rows - done).min(4096)).map(drop))?,
         }
         self.done += rows;
         Ok(())
@@ -290,7 +226,7 @@ impl Source {
         let all = match &mut self.format {
             Format::Npy(file) => file.read(count).map_err(|error| origin.error(error))?,
             Format::Sparse(matrix) => matrix.dense(self.done..self.done + count),
-            Format::Text(_) => Array2::zeros((0, origin.width)),
+            _ => Array2::zeros((0, origin.width)),
         };
         let columns =
             columns.iter().map(|&j| (j, Cells::of_numbers(all.column(j).to_vec()))).collect();
@@ -311,16 +247,16 @@ impl Source {
         let mut aside = origin.aside.clone();
         aside.sort_unstable();
         aside.dedup();
-        let rows = if let Format::Text(file) = &mut self.format {
-            file.rows(count, &aside)?
-        } else {
-            let (all, aside) = self.matrix(count, &aside)?;
-            let rows = Rows { x: keep_columns(all, &origin.features), aside };
-            rows.refuse(
-                |value| value.abs() > ensure::LARGEST,
-                "the value is infinite or past 1e100",
-            )?;
-            rows
+        let rows = match &mut self.format {
+            Format::Text(file) => file.rows(count, &aside)?,
+            #[cfg(feature = "arrow")]
+            Format::Arrow(file) => file.sheet(count)?.rows()?,
+            _ => {
+                let (all, aside) = self.matrix(count, &aside)?;
+                let rows = Rows { x: keep_columns(all, &origin.features), aside };
+                let is_huge = |value: f64| value.abs() > ensure::LARGEST;
+                rows.refuse(is_huge, "the value is infinite or past 1e100").map(|()| rows)?
+            }
         };
         Ok(self.count(rows.aside.len())?.then_some(rows))
     }
@@ -350,6 +286,8 @@ impl Source {
         }
         let sheet = match &mut self.format {
             Format::Text(file) => file.sheet(count, &used)?,
+            #[cfg(feature = "arrow")]
+            Format::Arrow(file) => file.sheet(count)?,
             _ => self.matrix(count, &used)?.1,
         };
         Ok(self.count(sheet.len())?.then_some(sheet))

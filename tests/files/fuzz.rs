@@ -258,3 +258,22 @@ fn sparse_entries_in_any_order_read_back_as_their_sums() {
         assert_eq!(read_back(&text).unwrap().0, x, "{text}");
     }
 }
+
+#[test]
+#[cfg(feature = "arrow")]
+fn damaged_parquet_files_are_read_or_refused() {
+    let mut passed = 0;
+    for round in 0..rounds() / 4 {
+        let rng = &mut rng(round);
+        let mut bytes = crate::arrow::FILES.choose(rng).unwrap().to_vec();
+        let at = rng.random_range(4..bytes.len());
+        bytes[at] = rng.random();
+        match open(&Reader::new().ignore(["10"]), bytes)
+            .and_then(|mut source| source.sheet()?.table())
+        {
+            Ok(_) => passed += 1,
+            Err(error) => assert!(error.to_string().contains("f.csv"), "{error}"),
+        }
+    }
+    assert!((1..rounds() / 4).contains(&passed), "{passed}");
+}

@@ -1,5 +1,7 @@
 //! Tests of the module `io`.
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod columns;
 mod common;
 mod fuzz;
