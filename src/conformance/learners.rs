@@ -132,7 +132,7 @@ fn check_rounds<L: OnlineLearner>(mut learner: L, mut twin: L, rows: Batch<'_>) 
 /// From one state, the losses that it is charged on the d vectors of an orthonormal basis must sum
 /// to d less the mean rank of its samples. A learner that looked at the row would pay less. This
 /// does not apply to learners that centre or rescale rows. Any bound that it reports must also
-/// hold on a short stream.
+/// hold on rows along one line, for as long as it takes to learn that line.
 ///
 /// # Errors
 /// [`Error::Conformance`](crate::Error::Conformance), naming the first case that fails.
@@ -171,10 +171,35 @@ pub fn check_losses<L: OnlineLearner>(make: impl Fn(usize, usize) -> Result<L>) 
             )
         })?;
     }
-    run_case("rows along one line", || {
-        let run = crate::online::run(&mut make(3, 1)?, [[0.0, 0.6, 0.8]; ROUNDS])?;
-        // The best line loses nothing here, so the regret is the loss.
-        let holds = run.bound.is_none_or(|bound| run.loss <= bound + 1e-9);
-        expect(holds, "its regret exceeds its bound")
-    })
+    [[0.0, 0.6, 0.8], [0.8, -0.6, 0.0]]
+        .into_iter()
+        .try_for_each(|line| run_case("rows along one line", || check_bound(make(3, 1)?, line)))
+}
+
+/// The best line loses nothing here, so the regret is the loss. The rounds go on for as long as the
+/// learner keeps losing, since any claim holds for a while.
+fn check_bound<L: OnlineLearner>(mut learner: L, line: [f64; 3]) -> Result<()> {
+    const MOST_ROUNDS: usize = 4000;
+    let (mut losses, mut total, mut halfway) = (Vec::new(), 0.0, 0.0);
+    for round in 1..=MOST_ROUNDS {
+        let loss = learner.observe(line)?;
+        total += loss;
+        losses.push(loss);
+        let Some(bound) = learner.regret_bound().map(|bound| bound.regret(0.0)) else {
+            return Ok(());
+        };
+        expect(total <= bound + 1e-9, "its regret exceeds its bound")?;
+        if round >= ROUNDS && loss <= losses[0] / 2.0 {
+            return Ok(());
+        }
+        if round == MOST_ROUNDS / 2 {
+            halfway = bound - total;
+        } else if round == MOST_ROUNDS && loss >= 0.99 * losses[0] && loss > 1e-9 {
+            expect(
+                bound - total >= halfway,
+                "it does not learn, so its regret will exceed its bound",
+            )?;
+        }
+    }
+    Ok(())
 }

@@ -161,7 +161,7 @@ fn a_users_snapshot_may_have_huge_variances_and_gets_the_sign_rule() {
 
 /// Never learns, and claims to have no regret.
 #[derive(Debug)]
-struct Boastful(Subspace);
+struct Boastful(Subspace, f64);
 
 impl OnlineLearner for Boastful {
     fn dimension(&self) -> usize {
@@ -181,7 +181,7 @@ impl OnlineLearner for Boastful {
     }
 
     fn regret_bound(&self) -> Option<RegretBound> {
-        RegretBound::new(1.0, 0.0, 0.0).ok()
+        RegretBound::new(1.0, 0.0, self.1).ok()
     }
 }
 
@@ -191,9 +191,10 @@ fn the_suites_catch_faulty_types() {
     assert!(message(check_losses(peeking)).contains("do not sum"));
     assert!(message(check_learner(peeking)).contains("another loss"));
 
-    assert!(
-        message(check_losses(|d, k| Subspace::first_axes(d, k).map(Boastful))).contains("bound")
-    );
+    for claim in [0.0, 30.0, 1e9] {
+        let idle = |d, k| Subspace::first_axes(d, k).map(|axes| Boastful(axes, claim));
+        assert!(message(check_losses(idle)).contains("its bound"), "{claim}");
+    }
 
     let vague = |d, k| Fantope::new(d, k).map_err(|_| Error::Numerical { what: "something" });
     assert!(message(check_learner(vague)).contains("wrong cause"));
