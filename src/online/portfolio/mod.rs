@@ -2,6 +2,7 @@
 
 mod adahedge;
 mod builtin;
+mod filling;
 mod mixer;
 #[cfg(feature = "serde")]
 mod stored;
@@ -17,6 +18,7 @@ use crate::geometry::{Residuals, Subspace};
 use crate::linalg::{draw, heaviest, parallel};
 
 pub use builtin::BuiltinLearner;
+use filling::Filling;
 use mixer::Mixer;
 
 /// From never forgetting down to about five rows.
@@ -29,6 +31,9 @@ const MEMORIES: [f64; 5] = [1.0, 0.998, 0.99, 0.95, 0.8];
 /// The mixing is AdaHedge, so there is no horizon, learning rate or scale to set. A wild row counts
 /// less in it, so a spike does no lasting harm. Rows may have gaps and entry weights, but then no
 /// bound is known. On wide rows, threads share the members.
+///
+/// Its [`fill`](OnlineLearner::fill) lies between the leading member's and each column's mean, by how
+/// well that member has filled the column, so it is safe in mixed units.
 ///
 /// AdaHedge is from
 /// ["Follow the Leader If You Can, Hedge If You Must"](https://arxiv.org/abs/1301.0534).
@@ -48,6 +53,7 @@ const MEMORIES: [f64; 5] = [1.0, 0.998, 0.99, 0.95, 0.8];
 pub struct Portfolio<L = BuiltinLearner> {
     members: Vec<L>,
     mixer: Mixer,
+    filling: Filling,
 }
 
 impl Portfolio {
@@ -107,7 +113,11 @@ impl<L: OnlineLearner> Portfolio<L> {
             ensure::size("dimension of a member", members[0].dimension(), member.dimension())?;
             ensure::size("rank of a member", members[0].rank(), member.rank())?;
         }
-        Ok(Self { mixer: Mixer::new(members.len()), members })
+        Ok(Self {
+            mixer: Mixer::new(members.len()),
+            filling: Filling::new(members[0].dimension()),
+            members,
+        })
     }
 
     /// The members.
@@ -206,6 +216,9 @@ impl<L: OnlineLearner> OnlineLearner for Portfolio<L> {
         /// From this many entries in a subspace on, a member's round is worth waking a thread.
         const SHARED: usize = 1 << 14;
         self.check_loss(row)?;
+        let (leader, round) = (&self.members[self.leader()], self.rounds());
+        self.filling.try_out(leader, row, round);
+        self.filling.learn(row);
         let (share, backward) = (self.dimension() * self.rank() >= SHARED, self.rounds() % 2 == 1);
         // Those that went last are still in the cache, so they go first.
         let mut members: Vec<&mut L> = self.members.iter_mut().collect();
@@ -226,6 +239,6 @@ impl<L: OnlineLearner> OnlineLearner for Portfolio<L> {
     }
 
     fn fill_row(&self, row: Row<'_>) -> Result<Array1<f64>> {
-        self.members[self.leader()].fill_row(row)
+        self.filling.fill(&self.members[self.leader()], row)
     }
 }

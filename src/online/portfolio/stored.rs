@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::filling::Filling;
 use super::mixer::Temper;
 use super::{BuiltinLearner, Portfolio};
 use crate::error::Result;
@@ -48,21 +49,31 @@ stored_forms! {
         window_spread: Real,
     }
 
+    struct FillingV3 { counts: Vector, means: Vector, products: Vector, squares: Vector }
+
+    pub(crate) struct PortfolioV3<L> { mixture: PortfolioV2<L>, filling: Option<FillingV3> }
+
     pub(crate) enum BuiltinV2 {
         Earlier(BuiltinV1),
         SketchedFantope(Box<SketchedFantope>),
     }
 }
 
-serde_via_stored!(Portfolio<L: OnlineLearner> after [PortfolioV1<L>], BuiltinLearner after [BuiltinV1]);
+serde_via_stored!(Portfolio<L: OnlineLearner> after [PortfolioV1<L>, PortfolioV2<L>], BuiltinLearner after [BuiltinV1]);
+
+impl<L> Migrate<PortfolioV3<L>> for PortfolioV2<L> {
+    fn migrate(self) -> Result<PortfolioV3<L>> {
+        Ok(PortfolioV3 { mixture: self, filling: None })
+    }
+}
 
 /// Version 1 showed the hedge every round whole. Its gap stands in for the spreads that it saw.
-impl<L> Migrate<PortfolioV2<L>> for PortfolioV1<L> {
-    fn migrate(self) -> Result<PortfolioV2<L>> {
+impl<L> Migrate<PortfolioV3<L>> for PortfolioV1<L> {
+    fn migrate(self) -> Result<PortfolioV3<L>> {
         let Self { members, best, behind, gap, loss, rounds } = self;
         let behind = behind.non_negative(members.len())?;
         let member_losses: Vec<f64> = behind.iter().map(|behind| best.0 + behind).collect();
-        Ok(PortfolioV2 {
+        PortfolioV2 {
             unseen: Vector::of(&vec![0.0; members.len()]),
             member_losses: Vector::of(&member_losses),
             behind: Vector::of(&behind),
@@ -80,18 +91,19 @@ impl<L> Migrate<PortfolioV2<L>> for PortfolioV1<L> {
             gap,
             rounds,
             loss,
-        })
+        }
+        .migrate()
     }
 }
 
 impl<L: OnlineLearner + Clone> Stored for Portfolio<L> {
     const NAME: &'static str = "Portfolio";
-    type Form = PortfolioV2<L>;
+    type Form = PortfolioV3<L>;
 
     fn store(&self) -> Self::Form {
         let mixer = &self.mixer;
         let Temper { wild, share, faint, stale } = mixer.temper;
-        PortfolioV2 {
+        let mixture = PortfolioV2 {
             members: self.members.clone(),
             behind: Vector::of(&mixer.hedge.behind),
             gap: Real(mixer.hedge.gap),
@@ -109,11 +121,24 @@ impl<L: OnlineLearner + Clone> Stored for Portfolio<L> {
             counted: mixer.counted,
             window: mixer.window,
             window_spread: Real(mixer.window_spread),
-        }
+        };
+        let Filling { counts, means, products, squares } = &self.filling;
+        let [counts, means, products, squares] = [counts, means, products, squares].map(Vector::of);
+        PortfolioV3 { mixture, filling: Some(FillingV3 { counts, means, products, squares }) }
     }
 
     fn restore(stored: Self::Form) -> Result<Self> {
+        let PortfolioV3 { mixture: stored, filling } = stored;
         let mut portfolio = Self::from_members(stored.members)?;
+        if let Some(filling) = filling {
+            let d = portfolio.dimension();
+            portfolio.filling = Filling {
+                counts: filling.counts.non_negative(d)?,
+                means: filling.means.sized(d)?,
+                products: filling.products.sized(d)?,
+                squares: filling.squares.non_negative(d)?,
+            };
+        }
         let (count, mixer) = (portfolio.members.len(), &mut portfolio.mixer);
         mixer.hedge.behind = stored.behind.non_negative(count)?;
         require(mixer.hedge.behind.contains(&0.0), "a member that leads")?;

@@ -60,6 +60,19 @@ fn a_direction_that_the_seen_entries_barely_show_is_not_amplified() {
 }
 
 #[test]
+fn in_mixed_units_the_portfolio_is_no_worse_than_the_running_mean() {
+    for (seed, rank, shared) in [(1, 1, 0.0), (2, 2, 0.0), (3, 3, 1.0), (4, 5, 1.0)] {
+        let rng = &mut rng(seed);
+        let scales = (normal(12, rng) * 3.0).exp();
+        let rows =
+            (normal((900, 12), rng) + normal((900, 1), rng) * shared + normal(12, rng) * 30.0)
+                * scales;
+        let errors = errors(Portfolio::new(12, rank).unwrap(), &rows, 300, |_| true);
+        assert!(errors[0] < 1.06 * errors[1], "at rank {rank}: {errors}");
+    }
+}
+
+#[test]
 fn noiseless_rows_are_filled_exactly() {
     let rows = near_subspace(200, 10, 3, 0.0, &mut rng(2));
     assert!(errors(Portfolio::new(10, 3).unwrap(), &rows, 100, |_| true)[0] < 1e-9);
@@ -90,6 +103,7 @@ fn on_real_sensors_filling_beats_the_running_mean() {
                 plain += &(errors(learner, &rows, trusted, wanted) / series.len() as f64);
             }
             assert!(standardized[0] < 0.9 * standardized[1], "{set} at rank {rank}");
+            assert!(plain[0] < 1.03 * plain[1], "{set} at rank {rank}, in raw units: {plain}");
             println!(
                 "| `{set}*` | {rank} | {:.2} | {:.2} | {:.2} |",
                 standardized[0], plain[0], plain[1]
