@@ -7,7 +7,7 @@ use pulp::bytemuck::{Pod, pod_align_to};
 
 use super::entries::Entries;
 use super::roles::RoleViews;
-use super::row::{AsRow, INCOMPLETE, Row, Unchecked};
+use super::row::{AsRow, INCOMPLETE, Row, SPARSE_GAPS, Unchecked, WEIGHTS_AND_SDS, check_sd};
 use super::values::{Element, Floats, Values};
 use crate::centering::WeightedSparse;
 use crate::control::Budget;
@@ -33,6 +33,8 @@ pub struct Batch<'a> {
     table: Entries<'a>,
     weights: Weights<'a>,
     entry_weights: Option<Entries<'a>>,
+    /// Whether `entry_weights` holds error bars.
+    sds: bool,
     gaps: bool,
     single: bool,
     pub(crate) roles: RoleViews<'a>,
@@ -51,9 +53,10 @@ impl<'a> Batch<'a> {
     /// Rows in which NaN means a missing entry.
     ///
     /// # Errors
-    /// As [`Batch::new`], but for NaN.
+    /// As [`Batch::new`], but for NaN. Sparse rows are refused: their absent entries are zeros.
     pub fn with_gaps(rows: &'a (impl AsBatch + ?Sized)) -> Result<Self> {
-        rows.unchecked().0.checked(true)
+        let rows = rows.unchecked().0;
+        if rows.is_sparse() { Err(SPARSE_GAPS) } else { rows.checked(true) }
     }
 
     fn checked(self, allow_gaps: bool) -> Result<Self> {
@@ -71,6 +74,7 @@ impl<'a> Batch<'a> {
             table,
             weights: Weights::Same(1.0),
             entry_weights: None,
+            sds: false,
             gaps: false,
             single: false,
             roles: RoleViews::default(),
@@ -102,13 +106,39 @@ impl<'a> Batch<'a> {
     /// Gives each entry a weight.
     ///
     /// # Errors
-    /// If their shape is wrong, or one is not from 0 to 1e30.
+    /// If their shape is wrong, one is not from 0 to 1e30, or the entries have error bars.
     pub fn with_entry_weights(self, weights: &'a (impl AsBatch + ?Sized)) -> Result<Self> {
+        if self.sds {
+            return Err(WEIGHTS_AND_SDS);
+        }
         let weights = weights.unchecked().0.table;
         ensure::length("rows of entry weights", self.len(), weights.shape().0)?;
         ensure::length("columns of entry weights", self.dimension(), weights.shape().1)?;
         weights.each_row(|i, row| row.check_weights(|j| (i, j)))?;
         Ok(Self { entry_weights: Some(weights), ..self })
+    }
+
+    /// Gives each entry an error bar: the standard deviation of its measurement, in its own units.
+    /// Those of gaps are not read.
+    ///
+    /// [`Completion`](crate::completion::Completion) and [`Pca`](crate::online::Pca) add the squared
+    /// bar to the noise that they know of. To all else, it is an entry weight of 1 / sd^2.
+    ///
+    /// # Errors
+    /// If their shape is wrong, the entries have weights, or a bar is not from 1e-100 to 1e100 or
+    /// is below 1e-50 of its entry.
+    pub fn with_sds(self, sds: &'a (impl AsBatch + ?Sized)) -> Result<Self> {
+        if self.entry_weights.is_some() && !self.sds {
+            return Err(WEIGHTS_AND_SDS);
+        }
+        let sds = sds.unchecked().0.table;
+        ensure::length("rows of error bars", self.len(), sds.shape().0)?;
+        ensure::length("columns of error bars", self.dimension(), sds.shape().1)?;
+        sds.each_row(|i, sds| {
+            let values = self.table.row(i);
+            (0..sds.len()).try_for_each(|j| check_sd(values.get(j), sds.get(j), (i, j)))
+        })?;
+        Ok(Self { entry_weights: Some(sds), sds: true, ..self })
     }
 
     /// Lets large products with these rows be taken in `f32`, which is up to twice as fast. Blocks
@@ -135,6 +165,10 @@ impl<'a> Batch<'a> {
 
     pub(crate) fn is_single(&self) -> bool {
         self.single
+    }
+
+    pub(crate) fn is_sparse(&self) -> bool {
+        matches!(self.table, Entries::Sparse(_) | Entries::One(Values::Sparse(_)))
     }
 
     /// Some of the rows with their weights, if they are sparse and complete.
@@ -199,6 +233,7 @@ impl<'a> Batch<'a> {
             values,
             weight: self.weight(i),
             entry_weights: self.entry_weights.map(|weights| weights.row(i)),
+            sds: self.sds,
             gaps: self.gaps && !values.in_range(),
         }
     }
@@ -276,6 +311,7 @@ impl<'a> From<Row<'a>> for Batch<'a> {
             table: Entries::One(row.values),
             weights,
             entry_weights: row.entry_weights.map(Entries::One),
+            sds: row.sds,
             gaps: row.gaps,
             single: false,
             roles: RoleViews::default(),

@@ -26,6 +26,6 @@ pub use values::Element;
 
 pub(crate) use owned::OwnedBatch;
 pub(crate) use roles::is_count;
-pub(crate) use row::{Unchecked, column_of};
+pub(crate) use row::{Unchecked, check_sd, column_of};
 pub(crate) use task_id::{TaskIndex, collect_ids};
 pub(crate) use values::Sealed;

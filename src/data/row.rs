@@ -26,6 +26,8 @@ pub struct Row<'a> {
     pub(crate) values: Values<'a>,
     pub(super) weight: f64,
     pub(super) entry_weights: Option<Values<'a>>,
+    /// Whether `entry_weights` holds error bars.
+    pub(super) sds: bool,
     pub(super) gaps: bool,
 }
 
@@ -41,9 +43,11 @@ impl<'a> Row<'a> {
     /// A row in which NaN means a missing entry.
     ///
     /// # Errors
-    /// [`Error::Entry`] for infinity or an entry past 1e100.
+    /// [`Error::Entry`] for infinity or an entry past 1e100. A sparse row is refused: its absent
+    /// entries are zeros.
     pub fn with_gaps(values: &'a (impl AsRow + ?Sized)) -> Result<Self> {
-        values.unchecked().0.checked(true)
+        let row = values.unchecked().0;
+        if matches!(row.values, Values::Sparse(_)) { Err(SPARSE_GAPS) } else { row.checked(true) }
     }
 
     fn checked(self, gaps: bool) -> Result<Self> {
@@ -51,7 +55,7 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn plain(values: Values<'a>) -> Self {
-        Self { values, weight: 1.0, entry_weights: None, gaps: false }
+        Self { values, weight: 1.0, entry_weights: None, sds: false, gaps: false }
     }
 
     /// A row of numbers that the crate computed, and knows to be finite.
@@ -76,12 +80,34 @@ impl<'a> Row<'a> {
     /// Gives each entry a weight, which the row's own weight multiplies.
     ///
     /// # Errors
-    /// If their number is wrong, or one is not from 0 to 1e30.
+    /// If their number is wrong, one is not from 0 to 1e30, or the entries have error bars.
     pub fn with_entry_weights(self, weights: &'a (impl AsRow + ?Sized)) -> Result<Self> {
+        if self.sds {
+            return Err(WEIGHTS_AND_SDS);
+        }
         let weights = weights.unchecked().0.values;
         ensure::length("entry weights", self.dimension(), weights.len())?;
         weights.check_weights(|j| (0, j))?;
         Ok(Self { entry_weights: Some(weights), ..self })
+    }
+
+    /// Gives each entry an error bar, as [`Batch::with_sds`](super::Batch::with_sds) does.
+    ///
+    /// # Errors
+    /// As that.
+    pub fn with_sds(self, sds: &'a (impl AsRow + ?Sized)) -> Result<Self> {
+        if self.entry_weights.is_some() && !self.sds {
+            return Err(WEIGHTS_AND_SDS);
+        }
+        let sds = sds.unchecked().0.values;
+        ensure::length("error bars", self.dimension(), sds.len())?;
+        (0..sds.len()).try_for_each(|j| check_sd(self.values.get(j), sds.get(j), (0, j)))?;
+        Ok(Self { entry_weights: Some(sds), sds: true, ..self })
+    }
+
+    /// Entry `j`'s error bar, if the row has them.
+    pub(crate) fn sd_of(&self, j: usize) -> Option<f64> {
+        self.entry_weights.filter(|_| self.sds).map(|sds| sds.get(j))
     }
 
     /// The number of entries, missing ones included.
@@ -102,8 +128,8 @@ impl<'a> Row<'a> {
     /// All that multiplies entry `j`'s squared residual: the row's weight times the entry's, and
     /// 0 in a gap.
     pub fn weight_of(&self, j: usize) -> f64 {
-        self.get(j)
-            .map_or(0.0, |_| self.weight * self.entry_weights.map_or(1.0, |weights| weights.get(j)))
+        let own = |all: Values<'_>| if self.sds { all.get(j).powi(-2) } else { all.get(j) };
+        self.get(j).map_or(0.0, |_| self.weight * self.entry_weights.map_or(1.0, own))
     }
 
     /// Whether it has neither gaps nor entry weights.
@@ -135,6 +161,14 @@ impl<'a> Row<'a> {
         let mut out = vec![0.0; self.dimension()];
         self.copy_to(&mut out);
         out
+    }
+
+    /// Visits each entry that is neither a gap nor absent from a sparse row.
+    pub(crate) fn for_each_held(&self, mut visit: impl FnMut(usize, f64)) {
+        match self.values {
+            Values::Sparse(row) => row.entries().for_each(|(j, value)| visit(j, value)),
+            _ => (0..self.dimension()).for_each(|j| _ = self.get(j).map(|value| visit(j, value))),
+        }
     }
 
     /// The entries in place, for a complete `f64` row that is dense in memory.
@@ -201,8 +235,29 @@ impl<'a> Row<'a> {
 
 pub(super) const INCOMPLETE: Error = Error::Unsupported {
     what: "this call takes no missing entries or entry weights",
-    alternative: "fill the gaps first, or use an online learner",
+    alternative: "fill the gaps first, or use `Completion` or an online learner",
 };
+
+pub(super) const SPARSE_GAPS: Error = Error::Unsupported {
+    what: "the absent entries of sparse rows are zeros, not gaps",
+    alternative: "pass them to `Completion`, which takes them as unknown, or use dense rows with NaN",
+};
+
+pub(super) const WEIGHTS_AND_SDS: Error = Error::Unsupported {
+    what: "the entries have both weights and error bars",
+    alternative: "divide each bar by the root of its weight",
+};
+
+/// Checks the error bar of a value, unless that is a gap. The limits keep weighted squares in range.
+pub(crate) fn check_sd(value: f64, sd: f64, (row, column): (usize, usize)) -> Result<()> {
+    let allowed = match sd {
+        _ if value.is_nan() => return Ok(()),
+        _ if !(1e-100..=ensure::LARGEST).contains(&sd) => "positive, from 1e-100 to 1e100",
+        _ if value.abs() > 1e50 * sd => "at least 1e-50 of its value",
+        _ => return Ok(()),
+    };
+    Err(Error::Entry { what: "error bars", row, column, value: sd, allowed })
+}
 
 /// A list with one checked number for each of `rows` rows.
 pub(crate) fn column_of(

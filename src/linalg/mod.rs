@@ -8,7 +8,11 @@ mod exponential;
 mod factorizations;
 #[cfg_attr(feature = "lapack", allow(dead_code))]
 mod faer_backend;
+#[allow(clippy::needless_range_loop)]
+mod gather;
 mod graded;
+#[allow(clippy::needless_range_loop)]
+mod gradients;
 mod gram;
 mod gram_tile;
 pub(crate) mod kernels;
@@ -19,6 +23,8 @@ mod leading;
 mod packed_gram;
 #[allow(clippy::needless_range_loop)]
 mod packed_qr;
+#[allow(clippy::needless_range_loop)]
+mod packed_solve;
 #[allow(clippy::needless_range_loop)]
 pub(crate) mod packs;
 mod panels;
@@ -32,6 +38,8 @@ mod sparse;
 mod spectra;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_of_lines;
 mod tridiagonal;
 mod wide;
 
@@ -43,12 +51,15 @@ use lapack_backend as backend;
 pub(crate) use arrays::*;
 pub(crate) use exponential::*;
 pub(crate) use factorizations::*;
+pub(crate) use gather::Picked;
 pub(crate) use graded::*;
+pub(crate) use gradients::Gradients;
 pub(crate) use gram::{BLOCK_ROWS, GramBuffer, SINGLE_ERROR, blocked_gram, gram, gram_pieces};
 pub(crate) use lanczos::{Operator, lanczos};
 pub(crate) use leading::{LeadingSearch, certified_lanczos, leading_eigen};
 pub(crate) use packed_gram::PackedGram;
 pub(crate) use packed_qr::triangular_factors;
+pub(crate) use packed_solve::{PackedSystems, into_lanes, out_of_lanes, triangle};
 pub(crate) use panels::{Panels, TILE_ROWS};
 pub(crate) use products::*;
 pub(crate) use short_rows::{ShortRows, add_short_rows};

@@ -25,29 +25,41 @@ impl Gaussian<'_> {
         (2 * rank).min(dimension - 1)
     }
 
-    /// The mean of the row's signal, given its entries. Weights count as precisions.
-    pub(super) fn estimate(&self, row: Row<'_>) -> Array1<f64> {
+    /// As shares of the total: the variance of each direction past the axes, and the noise.
+    pub(super) fn noises(&self, dimension: usize) -> (f64, f64) {
         /// Keeps the system solvable when the data has exactly low rank.
         const LEAST_NOISE: f64 = 1e-14;
-        let (d, count) = (row.dimension(), self.energies.len());
+        let beyond = |axes: usize| {
+            let along: f64 =
+                self.energies.iter().take(axes).map(|energy| energy / self.total).sum();
+            ((1.0 - along) / (dimension - axes).max(1) as f64).max(LEAST_NOISE)
+        };
+        let rest = beyond(self.energies.len());
+        (rest, rest.max(beyond(self.rank.min(self.energies.len()))))
+    }
+
+    /// The mean of the row's signal, given its entries. Weights count as precisions.
+    pub(super) fn estimate(&self, row: Row<'_>) -> Array1<f64> {
+        self.estimate_from(&row.to_vec(), &row.relative_weights().1)
+    }
+
+    /// The same, where an entry of weight 1 has just the model's noise.
+    pub(super) fn estimate_from(&self, values: &[f64], weights: &[f64]) -> Array1<f64> {
+        let (d, count) = (values.len(), self.energies.len());
         let mut estimate = Array1::zeros(d);
         if self.total < f64::MIN_POSITIVE {
             return estimate;
         }
-        let shares = Array1::from(self.energies.to_vec()) / self.total;
-        let beyond = |axes: usize| {
-            ((1.0 - shares.iter().take(axes).sum::<f64>()) / (d - axes).max(1) as f64)
-                .max(LEAST_NOISE)
-        };
-        let (rest, noise) = (beyond(count), beyond(count).max(beyond(self.rank.min(count))));
+        let (shares, (rest, noise)) =
+            (Array1::from(self.energies.to_vec()) / self.total, self.noises(d));
         let lengths = shares.mapv(|share| (share - rest).max(0.0).sqrt()).insert_axis(Axis(1));
         let loadings =
             &ArrayView2::from_shape((count, d), self.axes).expect("whole rows") * &lengths;
-        let weighted = &loadings * &Array1::from(row.relative_weights().1);
+        let weighted = &loadings * &ndarray::aview1(weights);
         let precision =
             linalg::product(weighted.view(), loadings.t()) + Array2::<f64>::eye(count) * noise;
         let Some(root) = linalg::inverse_cholesky(precision.view()) else { return estimate };
-        let evidence: Array1<f64> = root.dot(&weighted.dot(&row.to_array()));
+        let evidence: Array1<f64> = root.dot(&weighted.dot(&ndarray::aview1(values)));
         kernels::add_rows(
             kernels::flat_mut(&mut estimate),
             1.0,
@@ -71,10 +83,15 @@ impl Gaussian<'_> {
 /// weight falls short of the largest, so a gap moves all the way.
 pub(super) fn completed(row: Row<'_>, estimate: Array1<f64>) -> (Vec<f64>, f64) {
     let (mut values, (largest, weights)) = (row.to_vec(), row.relative_weights());
-    for ((value, weight), estimate) in values.iter_mut().zip(weights).zip(estimate) {
-        *value = weight * *value + (1.0 - weight) * estimate.clamp(-LARGEST, LARGEST);
-    }
+    move_toward(&mut values, &weights, estimate);
     (values, largest)
+}
+
+/// Keeps this share of each value, and takes the rest from its estimate.
+pub(super) fn move_toward(values: &mut [f64], shares: &[f64], estimate: Array1<f64>) {
+    for ((value, share), estimate) in values.iter_mut().zip(shares).zip(estimate) {
+        *value = share * *value + (1.0 - share) * estimate.clamp(-LARGEST, LARGEST);
+    }
 }
 
 /// An estimate from a subspace alone. The row's own residual gives the noise, and the rest of its

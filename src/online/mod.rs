@@ -14,6 +14,7 @@
 //! | [`Fantope`] | for the guarantee alone |
 //! | [`SketchedFantope`] | for a guarantee in O(d k) memory |
 //! | [`Standardized`] | around any learner, for columns in mixed units |
+//! | [`WeightedLowRank`] | for the best subspace in hindsight, under gaps or entry weights |
 //! | [`hrd`] | for the learners of the paper, and their parts |
 
 mod bound;
@@ -32,6 +33,7 @@ mod sketch;
 mod standardized;
 #[cfg(feature = "serde")]
 mod stored;
+mod weighted;
 
 pub use bound::RegretBound;
 pub use coreset::{Coreset, CoresetBuilder, RowSampler};
@@ -50,3 +52,4 @@ pub use sketch::{
     SketchLearner,
 };
 pub use standardized::Standardized;
+pub use weighted::{WeightedFit, WeightedLowRank};

@@ -41,6 +41,7 @@ pub struct Approximation {
 /// the best subspace that it played. Give the weights or gaps through a
 /// [`Batch`](crate::geometry::Batch). The learner sees unit rows with weights of at most 1, so any
 /// scale suits any learner. Each round also costs one pass over the matrix.
+/// [`WeightedLowRank`](super::WeightedLowRank) solves the same problem directly, with no guarantee.
 ///
 /// The paper is
 /// ["Online Low-Rank Approximation via Adaptive Spherical Partitioning"](https://openreview.net/forum?id=rCHZPRf6BH).

@@ -97,7 +97,8 @@ pub fn run_with<L: OnlineLearner + ?Sized>(
 ///
 /// # Errors
 /// If there is no row, the rank exceeds d, both n x n and d x d would pass the default budget, or
-/// the rows have gaps or entry weights, for which no SVD gives the answer.
+/// the rows have gaps or entry weights, for which no SVD gives the answer; see
+/// [`WeightedLowRank`](super::WeightedLowRank).
 pub fn best_fixed_subspace(rows: impl AsBatch, rank: usize) -> Result<Subspace> {
     let rows = rows.as_batch()?;
     let (n, d) = (rows.len(), rows.dimension());

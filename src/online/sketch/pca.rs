@@ -6,12 +6,12 @@ use crate::data::{AsBatch, AsRow, Row, column_of};
 use crate::error::{Result, ensure};
 use crate::geometry::{Residuals, RowMap, Subspace, clear_difference};
 use crate::linalg::{self, kernels::flat};
-use crate::online::gaussian::Gaussian;
+use crate::online::gaussian::{Gaussian, move_toward};
 
 /// The first k principal components of a [`Sketch`](super::Sketch), as a value of its own.
 ///
 /// Methods that take rows cost O(d k) a row, and fail if the width is not d or an entry is not
-/// finite. They accept gaps and entry weights.
+/// finite. They accept gaps, entry weights and error bars.
 ///
 /// ```
 /// use subspaces::online::Krylov;
@@ -32,6 +32,7 @@ pub struct Pca {
     pub(super) energies: Array1<f64>,
     pub(super) total_energy: f64,
     pub(super) divisor: f64,
+    pub(super) names: Option<Vec<String>>,
 }
 
 impl Pca {
@@ -69,14 +70,35 @@ impl Pca {
             covers,
             "finite and at least the sum of the variances",
         )?;
-        Ok(Self {
-            subspace,
-            mean,
-            scale: None,
-            total_energy: total_variance.max(energies.sum()),
-            energies,
-            divisor: 1.0,
-        })
+        Ok(Self::of_energies(subspace, mean, None, energies, total_variance, 1.0))
+    }
+
+    pub(crate) fn of_energies(
+        subspace: Subspace,
+        mean: Array1<f64>,
+        scale: Option<Array1<f64>>,
+        energies: Array1<f64>,
+        total_energy: f64,
+        divisor: f64,
+    ) -> Self {
+        let total_energy = total_energy.max(energies.sum());
+        Self { subspace, mean, scale, energies, total_energy, divisor, names: None }
+    }
+
+    /// Names the columns. The names are saved with it, so that a later table can be matched to them.
+    ///
+    /// # Errors
+    /// If their number is not d.
+    pub fn with_names(self, names: impl IntoIterator<Item: Into<String>>) -> Result<Self> {
+        let names: Vec<String> =
+            names.into_iter().take(self.mean.len() + 1).map(Into::into).collect();
+        ensure::length("column names", self.mean.len(), names.len())?;
+        Ok(Self { names: Some(names), ..self })
+    }
+
+    /// The columns' names, if it has them.
+    pub fn names(&self) -> Option<&[String]> {
+        self.names.as_deref()
     }
 
     /// The number of components, k.
@@ -214,8 +236,21 @@ impl Pca {
 
     /// The n x k coordinates of n rows, less the mean, along the components. It is as fast as
     /// [`Subspace::transform`].
+    ///
+    /// A row with gaps, entry weights or error bars gets its expected coordinates under probabilistic
+    /// PCA, in O(d k^2). What its entries barely show stays near 0.
     pub fn transform(&self, rows: impl AsBatch) -> Result<Array2<f64>> {
-        self.subspace.transform_mapped(&rows, &self.map())
+        let (batch, map) = (rows.unchecked().0, self.map());
+        if batch.is_complete() {
+            return self.subspace.transform_mapped(&rows, &map);
+        }
+        batch.require_dimension(self.mean.len())?;
+        batch.map_rows(self.rank(), |row, out| {
+            let (mut values, weights, estimate) = self.posterior(row, &map, self.rank())?;
+            move_toward(&mut values, &weights, estimate);
+            linalg::kernels::dots(out, self.subspace.flat(), &values);
+            Ok(())
+        })
     }
 
     /// The n x d rows that have these n x k coordinates.
@@ -227,12 +262,24 @@ impl Pca {
     }
 
     /// [`transform`](Self::transform), scaled to unit variance. A component with none gives 0.
+    /// The way back is [`unwhiten`](Self::unwhiten).
     pub fn whiten(&self, rows: impl AsBatch) -> Result<Array2<f64>> {
         let whitened = self.transform(rows)?
             * self
                 .variances()
                 .mapv(|variance| if variance > 0.0 { variance.sqrt().recip() } else { 0.0 });
         ensure::finite("a whitened row overflowed", &whitened).map(|()| whitened)
+    }
+
+    /// The rows that have these [whitened](Self::whiten) coordinates.
+    ///
+    /// # Errors
+    /// If the width is not k, or an entry is not finite.
+    pub fn unwhiten(&self, whitened: impl AsBatch) -> Result<Array2<f64>> {
+        let whitened = whitened.as_batch()?;
+        whitened.require_complete(self.rank())?;
+        let axes = &self.components() * &self.variances().sqrt().insert_axis(ndarray::Axis(1));
+        self.to_user(linalg::product(whitened.matrix()?.view(), axes.view()))
     }
 
     /// The weighted squared distance from a row to the components' span through the mean: an
@@ -274,8 +321,26 @@ impl Pca {
 
     /// [`Gaussian::estimate`] in the user's units, trusting the first `rank` components.
     pub(super) fn estimate(&self, row: Row<'_>, rank: usize) -> Result<Array1<f64>> {
+        self.to_user(self.posterior(row, &self.map(), rank)?.2)
+    }
+
+    /// A mapped row, how far each of its entries is to be believed, and the mean of its signal.
+    fn posterior(
+        &self,
+        row: Row<'_>,
+        map: &RowMap,
+        rank: usize,
+    ) -> Result<(Vec<f64>, Vec<f64>, Array1<f64>)> {
         let (axes, energies) = (self.subspace.flat(), flat(&self.energies));
         let model = Gaussian { axes, energies, total: self.total_energy, rank };
-        self.to_user(self.map().with(row, |row| Ok(model.estimate(row)))?)
+        let (values, mut weights) =
+            map.with(row, |row| Ok((row.to_vec(), row.relative_weights().1)))?;
+        let noise = (model.noises(values.len()).1 * self.total_variance()).max(f64::MIN_POSITIVE);
+        for (j, weight) in weights.iter_mut().enumerate().filter(|(j, _)| row.get(*j).is_some()) {
+            *weight =
+                row.sd_of(j).map_or(*weight, |sd| noise / (noise + (sd * map.factors[j]).powi(2)));
+        }
+        let estimate = model.estimate_from(&values, &weights);
+        Ok((values, weights, estimate))
     }
 }

@@ -61,6 +61,8 @@ stored_forms! {
 
     pub(crate) struct PcaV2 { components: PcaV1, scale: Option<Vector> }
 
+    pub(crate) struct PcaV3 { scaled: PcaV2, names: Option<Vec<String>> }
+
     pub(crate) struct SketchLearnerV1<S> { sketch: S, rank: usize }
 }
 
@@ -79,9 +81,15 @@ impl Migrate<LowRankV2> for LowRankV1 {
     }
 }
 
-impl Migrate<PcaV2> for PcaV1 {
-    fn migrate(self) -> Result<PcaV2> {
-        Ok(PcaV2 { components: self, scale: None })
+impl Migrate<PcaV3> for PcaV1 {
+    fn migrate(self) -> Result<PcaV3> {
+        PcaV2 { components: self, scale: None }.migrate()
+    }
+}
+
+impl Migrate<PcaV3> for PcaV2 {
+    fn migrate(self) -> Result<PcaV3> {
+        Ok(PcaV3 { scaled: self, names: None })
     }
 }
 
@@ -176,7 +184,7 @@ serde_via_stored!(
     Covariance after [CovarianceV1],
     IncrementalSvd after [LowRankV1],
     FrequentDirections after [LowRankV1],
-    Pca after [PcaV1],
+    Pca after [PcaV1, PcaV2],
     SketchLearner<S: Sketch>,
 );
 
@@ -243,7 +251,7 @@ impl Stored for FrequentDirections {
 
 impl Stored for Pca {
     const NAME: &'static str = "Pca";
-    type Form = PcaV2;
+    type Form = PcaV3;
 
     fn store(&self) -> Self::Form {
         let components = PcaV1 {
@@ -253,11 +261,16 @@ impl Stored for Pca {
             total_energy: Real(self.total_energy),
             divisor: Real(self.divisor),
         };
-        PcaV2 { components, scale: self.scale.as_ref().map(Vector::of) }
+        let scaled = PcaV2 { components, scale: self.scale.as_ref().map(Vector::of) };
+        PcaV3 { scaled, names: self.names.clone() }
     }
 
     fn restore(stored: Self::Form) -> Result<Self> {
-        let PcaV2 { components: stored, scale } = stored;
+        let PcaV3 { scaled: PcaV2 { components: stored, scale }, names } = stored;
+        require(
+            names.iter().all(|names| names.len() == stored.mean.len()),
+            "a name for each column",
+        )?;
         let scale =
             scale.map(|scale| scale.non_negative(stored.subspace.dimension())).transpose()?;
         let energies = ndarray::Array1::from(stored.energies.non_negative(stored.subspace.rank())?);
@@ -272,6 +285,7 @@ impl Stored for Pca {
             energies,
             total_energy: stored.total_energy.0,
             divisor: stored.divisor.0,
+            names,
         })
     }
 }

@@ -257,13 +257,8 @@ impl StreamTally {
 
     pub(super) fn snapshot(&self, subspace: Subspace, energies: Array1<f64>) -> Pca {
         let invert = |factor: f64| if factor > 0.0 { factor.recip() } else { 0.0 };
-        Pca {
-            subspace,
-            mean: self.mean.values().collect(),
-            scale: self.factors().map(|factors| factors.mapv(invert)),
-            total_energy: self.total().max(energies.sum()),
-            energies,
-            divisor: self.divisor(),
-        }
+        let (mean, scale) =
+            (self.mean.values().collect(), self.factors().map(|factors| factors.mapv(invert)));
+        Pca::of_energies(subspace, mean, scale, energies, self.total(), self.divisor())
     }
 }

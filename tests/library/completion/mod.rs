@@ -1,1 +1,9 @@
-//! Completion of matrices with gaps.
+mod accuracy;
+mod cases;
+mod clicks;
+mod components;
+mod invariance;
+mod made;
+mod real_data;
+pub mod saving;
+mod serving;

@@ -15,7 +15,8 @@ use subspaces::prelude::*;
 
 use crate::common::*;
 use crate::conformance::LEARNERS;
-use samples::{Visitor, visit_all};
+pub use samples::Visitor;
+use samples::visit_all;
 
 fn reloaded<T: Serialize + DeserializeOwned>(value: &T, json: bool) -> T {
     if json {
@@ -34,6 +35,7 @@ macro_rules! for_each_sample {
         }
         visit_all(&mut Each).unwrap();
         effects::visit_effects(&mut Each).unwrap();
+        crate::completion::saving::visit_completion(&mut Each).unwrap();
     }};
 }
 
@@ -63,7 +65,7 @@ fn fixtures(folder: &str, name: &str) -> [PathBuf; 3] {
 /// `SUBSPACES_WRITE_SAVED` names, with commas between.
 #[test]
 fn saved_files_open_and_give_the_answers_of_when_they_were_saved() {
-    const FOLDERS: [&str; 2] = ["v1", "v2"];
+    const FOLDERS: [&str; 3] = ["v1", "v2", "v3"];
     for_each_sample!(|name, value: T, answers| {
         let wanted = std::env::var("SUBSPACES_WRITE_SAVED").unwrap_or_default();
         if wanted.split(',').any(|wanted| wanted == name) {

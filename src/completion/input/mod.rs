@@ -1,0 +1,18 @@
+//! Checked cells, and the orders in which the sweeps read them.
+
+mod blocks;
+mod cells;
+mod convert;
+mod features;
+mod ids;
+mod lines;
+mod reshaping;
+
+pub use cells::{Cell, Cells};
+pub use convert::{AsCells, Number};
+pub use ids::Id;
+
+pub(super) use blocks::{Block, Blocks, cuts};
+pub(super) use features::Features;
+pub(super) use ids::Ids;
+pub(super) use lines::{Entry, Lines, mix};
