@@ -44,8 +44,14 @@ pub fn say(text: impl Display) {
     let mut parts = text.split("`Reader::");
     let start = parts.next().unwrap_or_default().to_owned();
     let flags = parts.filter_map(|part| part.split_once('`'));
-    let text =
-        flags.fold(start, |text, (name, rest)| format!("{text}--{}{rest}", name.replace('_', "-")));
+    let text = flags.fold(start, |text, (name, rest)| {
+        let is_choice = ["header", "decimal_comma", "day_first", "keep_total"].contains(&name);
+        format!(
+            "{text}--{}{}{rest}",
+            name.replace('_', "-"),
+            if is_choice { " yes|no" } else { "" }
+        )
+    });
     let _ = writeln!(std::io::stderr(), "{text}");
 }
 

@@ -15,6 +15,9 @@ pub struct Reading {
     /// Leave these columns out, by name or by number from 1
     #[arg(long, value_name = "COL,...", value_delimiter = ',')]
     pub ignore: Vec<String>,
+    /// The encoding of a text file, such as windows-1252 [default: UTF-8, or that of its byte-order mark]
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
     /// Whether a CSV file has a header [default: judged from its first lines]
     #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new())]
     pub header: Option<bool>,
@@ -35,7 +38,10 @@ impl Reading {
     pub fn reader(&self) -> Reader {
         let reader = Reader::new().rows(self.rows).ignore(&self.ignore).header(self.header);
         let reader = reader.decimal_comma(self.decimal_comma).day_first(self.day_first);
-        reader.keep_total(self.keep_total).budget(self.common.budget())
+        reader
+            .encoding(self.encoding.as_deref())
+            .keep_total(self.keep_total)
+            .budget(self.common.budget())
     }
 }
 

@@ -217,7 +217,7 @@ impl ArrowFile {
         let mut columns: Vec<_> =
             origin.used().into_iter().map(|j| (j, Cells::of_numbers(Vec::new()))).collect();
         // A cell is held here, and then in a table or a matrix.
-        let (row_bytes, mut pile) = (16 * columns.len() + 8, Pile::new(origin.limits()));
+        let (row_bytes, mut pile) = (16 * columns.len() + 8, Pile::for_table(origin.limits()));
         origin
             .limits()
             .admit(self.rows.map_or(0, |_| count), row_bytes)

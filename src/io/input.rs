@@ -7,6 +7,8 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::GzDecoder;
 
+use super::reader::Reader;
+
 pub(super) type Bytes = Box<dyn BufRead + Send>;
 
 const BUFFER: usize = 1 << 20;
@@ -20,7 +22,7 @@ pub(super) enum Kind {
 }
 
 pub(super) struct Input {
-    /// Text is in UTF-8, unless it has another encoding and no mark of it.
+    /// Text is in UTF-8, unless it has another encoding that is neither marked nor named.
     pub bytes: Bytes,
     /// By the first bytes, since a pipe has no extension.
     pub kind: Kind,
@@ -55,6 +57,7 @@ impl Input {
         name: &str,
         raw: impl Read + Send + 'static,
         mut file: Option<File>,
+        settings: &Reader,
     ) -> io::Result<Self> {
         let (mut head, mut bytes) = peek(raw)?;
         if head.starts_with(b"\x1f\x8b") {
@@ -73,8 +76,15 @@ impl Input {
                 "this is a workbook or a zip archive; save the sheet as CSV, or unpack it",
             ));
         } else {
+            let named = |name: &String| {
+                let unknown =
+                    || io::Error::other(format!("`Reader::encoding`: {name:?} is no encoding"));
+                encoding_rs::Encoding::for_label(name.as_bytes()).ok_or_else(unknown)
+            };
+            let mut decoder = DecodeReaderBytesBuilder::new();
+            decoder.encoding(settings.encoding.as_ref().map(named).transpose()?).bom_override(true);
             let text =
-                DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+                decoder.utf8_passthru(settings.encoding.is_none()).strip_bom(true).build(bytes);
             (head, bytes) = peek(text)?;
             let is_market = String::from_utf8_lossy(&head).to_lowercase().contains("%matrixmarket");
             if is_market || is_named("mtx") { Kind::MatrixMarket } else { Kind::Text }

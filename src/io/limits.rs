@@ -41,10 +41,15 @@ impl Limits {
 
     /// See [`check_room`].
     pub fn admit(self, rows: usize, bytes_each: usize) -> Result<(), String> {
+        self.admit_copies(rows, bytes_each, 1)
+    }
+
+    /// The system must have room for the rows this many times over.
+    fn admit_copies(self, rows: usize, bytes_each: usize, copies: usize) -> Result<(), String> {
         let (bytes, limit) = (rows.saturating_mul(bytes_each), self.room.saturating_mul(4));
         let cause = if bytes > limit {
             format!("past the limit of {} MiB; raise `Reader::budget`, or", limit >> 20)
-        } else if bytes < HEADROOM / 4 || is_available(bytes.saturating_add(HEADROOM)) {
+        } else if bytes < HEADROOM / 4 || is_available(bytes, copies) {
             return Ok(());
         } else {
             "too much for the system's limit on memory;".to_owned()
@@ -66,11 +71,15 @@ pub fn check_room(budget: Budget, rows: usize, bytes_each: usize) -> Result<()> 
     Limits::of(budget).admit(rows, bytes_each).map_err(Error::Custom)
 }
 
-fn is_available(bytes: usize) -> bool {
-    let mut probe = Vec::<u8>::new();
-    let granted = probe.try_reserve_exact(bytes).is_ok();
-    std::hint::black_box(probe);
-    granted
+/// It asks in pieces, as the copies will, since a system may refuse one huge request and grant those.
+fn is_available(bytes: usize, copies: usize) -> bool {
+    let probe = |size: usize| {
+        let mut probe = Vec::<u8>::new();
+        probe.try_reserve_exact(size).ok().map(|()| probe)
+    };
+    let probes: Option<Vec<_>> =
+        std::iter::repeat_n(bytes, copies).chain([HEADROOM]).map(probe).collect();
+    std::hint::black_box(probes).is_some()
 }
 
 /// Watches rows that pile up in vectors, whose number is not known ahead.
@@ -78,12 +87,19 @@ fn is_available(bytes: usize) -> bool {
 pub(super) struct Pile {
     limits: Limits,
     bytes: usize,
+    copies: usize,
     next_check: usize,
 }
 
 impl Pile {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, bytes: 0, next_check: 0 }
+        // Asking for as much again covers a vector that doubles.
+        Self { limits, bytes: 0, copies: 1, next_check: 0 }
+    }
+
+    /// A sheet goes on to become a table, its encoding and its tasks, which exist side by side.
+    pub fn for_table(limits: Limits) -> Self {
+        Self { copies: 3, ..Self::new(limits) }
     }
 
     /// Call this before holding `bytes` more.
@@ -93,7 +109,6 @@ impl Pile {
             return Ok(());
         }
         self.next_check = self.bytes.saturating_add(HEADROOM / 16);
-        // Asking for as much again covers a vector that doubles.
-        self.limits.admit(1, self.bytes)
+        self.limits.admit_copies(1, self.bytes, self.copies)
     }
 }

@@ -62,8 +62,8 @@ impl Reader {
         if !path.is_file() {
             return self.read(&name, file);
         }
-        let input =
-            Input::new(&name, file, Some(File::open(path).map_err(failed)?)).map_err(failed)?;
+        let input = Input::new(&name, file, Some(File::open(path).map_err(failed)?), self)
+            .map_err(failed)?;
         Source::new(
             &name,
             input,
@@ -79,11 +79,11 @@ impl Reader {
     pub fn read(&self, name: &str, bytes: impl Read + Send + 'static) -> Result<Source> {
         let open = || -> io::Result<_> {
             if !self.rewindable {
-                return Ok((Input::new(name, bytes, None)?, Start::Lost));
+                return Ok((Input::new(name, bytes, None, self)?, Start::Lost));
             }
             let copy = tempfile::tempfile()?;
             let pipe = Copying { pipe: bytes, copy: copy.try_clone()? };
-            Ok((Input::new(name, pipe, None)?, Start::Copy(copy)))
+            Ok((Input::new(name, pipe, None, self)?, Start::Copy(copy)))
         };
         let (input, start) = open().map_err(|error| Error::file(name, error))?;
         Source::new(name, input, self, start)
@@ -131,7 +131,7 @@ impl Source {
                 let again = || -> io::Result<_> {
                     let mut copy = copy.try_clone()?;
                     copy.rewind()?;
-                    Ok((Input::new(name, copy.try_clone()?, None)?, copy))
+                    Ok((Input::new(name, copy.try_clone()?, None, settings)?, copy))
                 };
                 let (input, copy) = again().map_err(|error| self.origin.error(error))?;
                 Self::new(name, input, settings, Start::Copy(copy))?

@@ -164,7 +164,7 @@ impl Gathering {
         (origin.features, origin.categories) =
             (heading.features.clone(), heading.categories.clone());
         origin.take_remarks();
-        let (used, pile) = (origin.used(), Pile::new(origin.limits()));
+        let (used, pile) = (origin.used(), Pile::for_table(origin.limits()));
         let places = in_order(&origin)
             .iter()
             .map(|column| used.partition_point(|other| other < column))
@@ -176,9 +176,8 @@ impl Gathering {
 
     pub fn add(&mut self, Parcel { prefix, lines, columns }: Parcel) -> Result<()> {
         let sheet = &mut self.sheet;
-        // The sheet, its table and its tasks are in memory together for a moment.
         self.pile
-            .add(32 * lines.len() * (columns.len() + 1))
+            .add(16 * lines.len() * (columns.len() + 1))
             .map_err(|cause| sheet.origin.error(cause))?;
         if !lines.is_empty() {
             sheet.runs.push((sheet.len(), prefix));

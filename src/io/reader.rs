@@ -25,6 +25,7 @@ pub struct Reader {
     pub(super) ignore: Vec<String>,
     pub(super) aside: Vec<String>,
     pub(super) category: Vec<String>,
+    pub(super) encoding: Option<String>,
     pub(super) header: Option<bool>,
     pub(super) decimal_comma: Option<bool>,
     pub(super) day_first: Option<bool>,
@@ -67,6 +68,12 @@ impl Reader {
     pub fn category(mut self, columns: impl IntoIterator<Item: AsRef<str>>) -> Self {
         self.category.extend(owned(columns));
         self
+    }
+
+    /// The encoding of text that has no byte-order mark, by a name such as `windows-1252` or
+    /// `shift_jis`. By default it is UTF-8.
+    pub fn encoding<'a>(self, name: impl Into<Option<&'a str>>) -> Self {
+        Self { encoding: name.into().map(str::to_owned), ..self }
     }
 
     /// Whether a table of text has a header, as when that is one of years or wavelengths.

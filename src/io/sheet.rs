@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::cells::{dates, shown, truth};
+use super::cells::{dates, is_numeric, likeness, shown, truth};
 use super::column::{Cells, Column, Outcome};
 use super::origin::Origin;
 use crate::data::Table;
@@ -144,7 +144,11 @@ impl Sheet {
         (column, cells): &'a (usize, Cells),
         how: impl FnOnce(&'a Cells) -> Outcome<T>,
     ) -> Result<T> {
-        how(cells).map_err(|(row, cause)| self.error_in(row, *column, cause))
+        how(cells).map_err(|(row, cause)| {
+            let is_worded = |(_, cells): &(usize, Cells)| matches!(cells, Cells::Text(all) if !is_numeric(all.get(row)));
+            let is_note = self.columns.len() > 2 && cause.contains("not a number") && self.columns.iter().all(is_worded);
+            self.error_in(row, *column, cause + if is_note { "; if this line holds units or notes, remove it" } else { "" })
+        })
     }
 
     /// A column as numbers, with NaN for a gap. True is 1 and false is 0.
@@ -228,11 +232,11 @@ impl Sheet {
         Ok(column)
     }
 
-    /// Text is compared exactly, though two spellings that differ in case alone are often one.
+    /// Text is compared exactly, though two spellings that differ so little are often one.
     fn remark_on(&self, column: usize, labels: &[&str]) {
         let (mut seen, mut spellings) = (HashSet::new(), HashMap::new());
         for (row, &label) in labels.iter().enumerate().filter(|(_, label)| seen.insert(**label)) {
-            let first = *spellings.entry(label.to_lowercase()).or_insert(label);
+            let first = *spellings.entry(likeness(label)).or_insert(label);
             if label == "NA" {
                 self.origin.remark(self.error_in(
                     row,

@@ -62,3 +62,30 @@ fn a_matrix_of_numbers_is_a_sheet_too() {
     );
     assert_eq!(sheet.table().unwrap().numbers("column 2").unwrap(), [1.0, 2.0]);
 }
+
+#[test]
+fn text_is_utf8_unless_it_is_marked_or_named_otherwise() {
+    let latin = b"town,y\nZ\xfcrich,1\n";
+    let big_endian: Vec<u8> =
+        "\u{feff}town,y\nZürich,1\n".encode_utf16().flat_map(u16::to_be_bytes).collect();
+    for bytes in [&latin[..], &big_endian, "\u{feff}town,y\nZürich,1\n".as_bytes()] {
+        let sheet = open(&Reader::new().encoding("windows-1252"), bytes).unwrap().sheet().unwrap();
+        assert_eq!(sheet.ids("town").unwrap(), ["Zürich"]);
+    }
+    assert_fault(
+        open(&Reader::new(), latin).and_then(|mut source| source.sheet()),
+        &["line 2", "encoding"],
+    );
+    assert_fault(open(&Reader::new().encoding("ansi"), latin), &["\"ansi\" is no encoding"]);
+}
+
+#[test]
+fn labels_that_look_alike_and_a_line_of_units_are_pointed_out() {
+    for other in ["RED", "red.", "ｒｅｄ"] {
+        let sheet = sheet(&format!("c,y\nred,1\n{other},2\n"));
+        assert_eq!(sheet.labels("c").unwrap(), ["red", other]);
+        assert!(sheet.remarks()[0].contains("line 3, column 1 (\"c\")"));
+    }
+    let mut source = open(&Reader::new().aside(["y"]), "task,x,y\n,m,kg\na,1,2\n").unwrap();
+    assert_fault(source.sheet().unwrap().numbers("y"), &["line 2", "units"]);
+}

@@ -5,4 +5,4 @@ mod numbers;
 mod words;
 
 pub use numbers::{NoNumber, Notation, has_decoration, is_numeric, unit_of};
-pub use words::{is_missing, is_total, same_name, shown, truth, unquoted, visible};
+pub use words::{is_missing, is_total, likeness, same_name, shown, truth, unquoted, visible};

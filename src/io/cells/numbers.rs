@@ -51,7 +51,10 @@ fn value_under(mark: char, cell: &str) -> Option<f64> {
 
 /// A cell's values under a decimal point and under a decimal comma.
 fn readings(cell: &str, currency: impl Fn(char) -> bool + Copy) -> [Option<f64>; 2] {
-    if !cell.bytes().any(|byte| byte.is_ascii_digit()) {
+    let is_foreign = |byte: u8| {
+        matches!(byte, b'/' | b':' | b'_') || (byte.is_ascii_alphabetic() && byte | 32 != b'e')
+    };
+    if cell.bytes().any(is_foreign) || !cell.bytes().any(|byte| byte.is_ascii_digit()) {
         return [None; 2];
     }
     let plain = cell.replace('−', "-").replace(currency, "");
@@ -173,34 +176,47 @@ impl Notation {
         self.mark == Some('.')
     }
 
+    /// Whether the file has shown that its decimal mark is the comma.
+    pub fn has_decimal_commas(self) -> bool {
+        self.is_sure && self.mark == Some(',')
+    }
+
+    /// A cell's number, or else whether it could be either of two.
+    fn value(self, cell: &str) -> Result<f64, bool> {
+        match fast_float2::parse::<f64, _>(cell) {
+            Ok(value) if self.is_plain() || !cell.contains('.') => return Ok(value),
+            _ if is_missing(cell) => return Ok(f64::NAN),
+            _ => {}
+        }
+        match (readings(cell, |c| Some(c) == self.currency), self.mark, self.is_sure) {
+            ([Some(value), _], Some('.'), true) | ([_, Some(value)], Some(','), true) => Ok(value),
+            ([Some(value), None] | [None, Some(value)], _, false) => Ok(value),
+            ([Some(a), Some(b)], ..) if a == b => Ok(a),
+            ([Some(a), Some(b)], Some(mark), _) if cell.contains(mark) => {
+                Ok(if mark == '.' { a } else { b })
+            }
+            ([a, b], ..) => Err(a.and(b).is_some()),
+        }
+    }
+
+    /// What a cell adds to its column's sum.
+    pub fn summand(self, cell: &str) -> f64 {
+        self.value(cell).ok().filter(|value| value.is_finite()).unwrap_or(0.0)
+    }
+
     /// A cell's number, or NaN if it is missing.
     pub fn read(self, cell: &str) -> Result<f64, NoNumber> {
-        let unfit = |cause: &str| Err(NoNumber::Unfit(format!("{} {cause}", shown(cell))));
-        let value = match fast_float2::parse::<f64, _>(cell) {
-            Ok(value) if self.is_plain() || !cell.contains('.') => value,
-            _ if is_missing(cell) => return Ok(f64::NAN),
-            _ => match (readings(cell, |c| Some(c) == self.currency), self.mark, self.is_sure) {
-                ([Some(value), _], Some('.'), true) | ([_, Some(value)], Some(','), true) => value,
-                ([Some(value), None] | [None, Some(value)], _, false) => value,
-                ([Some(a), Some(b)], ..) if a == b => a,
-                ([Some(a), Some(b)], Some(mark), _) if cell.contains(mark) => {
-                    if mark == '.' {
-                        a
-                    } else {
-                        b
-                    }
-                }
-                ([Some(_), Some(_)], ..) => {
-                    return unfit(
-                        "may have decimals or thousands; say which with `Reader::decimal_comma`",
-                    );
-                }
-                _ => {
-                    let what = decoration(cell).ok_or(NoNumber::Text)?;
-                    return unfit(&format!("has {what}; save numbers as in -1234.5"));
-                }
-            },
+        let cause = match self.value(cell) {
+            Ok(value) if value.abs() <= LARGEST || value.is_nan() => return Ok(value),
+            Ok(_) => "is infinite or past 1e100".to_owned(),
+            Err(true) => {
+                "may have decimals or thousands; say which with `Reader::decimal_comma`".to_owned()
+            }
+            Err(false) => format!(
+                "has {}; save numbers as in -1234.5",
+                decoration(cell).ok_or(NoNumber::Text)?
+            ),
         };
-        if value.abs() > LARGEST { unfit("is infinite or past 1e100") } else { Ok(value) }
+        Err(NoNumber::Unfit(format!("{} {cause}", shown(cell))))
     }
 }

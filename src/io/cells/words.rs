@@ -35,6 +35,11 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// What two spellings share if they differ only in case, width or a last period.
+pub fn likeness(text: &str) -> String {
+    text.trim_end_matches('.').nfkc().collect::<String>().to_lowercase()
+}
+
 /// Whether this is what a spreadsheet writes beside a row of sums.
 pub fn is_total(cell: &str) -> bool {
     ["total", "totals", "grand total", "sum"]

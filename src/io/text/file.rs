@@ -40,6 +40,11 @@ impl TextFile {
         let columns = origin.used().into_iter().map(|j| rows.iter().map(move |row| row.cell(j)));
         origin.notation = Notation::of(columns, separator, settings.decimal_comma);
         origin.has_lines = true;
+        if origin.notation.has_decimal_commas() && settings.decimal_comma.is_none() {
+            origin.remark(
+                origin.error("in its numbers, a comma marks decimals and a point thousands"),
+            );
+        }
         let begins =
             |how: &str| origin.error_at(layout.first_line, format!("the data begins here, {how}"));
         match (origin.names.is_empty(), layout.skip) {
@@ -87,9 +92,8 @@ impl TextFile {
 
     /// The numbers of this row, in the order of the sums.
     fn numbers(&self) -> impl Iterator<Item = f64> {
-        let number =
-            |&j: &usize| self.origin.notation.read(self.row.cell(j)).ok().filter(|x| !x.is_nan());
-        self.origin.features.iter().chain(&self.origin.aside).map(move |j| number(j).unwrap_or(0.0))
+        let columns = self.origin.features.iter().chain(&self.origin.aside);
+        columns.map(|&j| self.origin.notation.summand(self.row.cell(j)))
     }
 
     /// Whether this row is the last, the only one that calls itself a total, and no data.
@@ -120,8 +124,9 @@ impl TextFile {
                 ),
             ));
         }
-        let remark =
-            format!("skipped a last row of sums, called {word}; `Reader::keep_total` keeps it");
+        let remark = format!(
+            "skipped a last row of sums, called {word}; say otherwise with `Reader::keep_total`"
+        );
         self.origin.remark(self.origin.error_at(self.row.line, remark));
         Ok(true)
     }

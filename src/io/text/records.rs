@@ -175,7 +175,7 @@ impl<R: BufRead> Records<R> {
         let text = std::str::from_utf8(&self.text[..length])
             .ok()
             .filter(|text| text.is_ascii() || record.ends.iter().all(|&end| text.is_char_boundary(end)))
-            .ok_or("the text's encoding is not UTF-8; save the file as CSV UTF-8, or a matrix as NPY or Matrix Market")?;
+            .ok_or("the text's encoding is not UTF-8; save the file as CSV UTF-8, or give `Reader::encoding`, such as windows-1252")?;
         text.clone_into(&mut record.text);
         Ok(true)
     }

@@ -11,7 +11,7 @@ use crate::io::limits::Pile;
 use crate::io::sheet::{Rows, Sheet};
 
 /// A cell is held as text with its end, and then as a number or a reference.
-const CELL_BYTES: usize = 24;
+const CELL_BYTES: usize = 16;
 
 impl TextFile {
     fn copy_cells(&self, columns: &[usize], written: &mut [Written]) {
@@ -29,7 +29,7 @@ impl TextFile {
     /// These columns of the next rows, at most `count`.
     pub fn sheet(&mut self, count: usize, columns: &[usize]) -> Result<Sheet> {
         let (mut written, mut lines) = (vec![Written::default(); columns.len()], Vec::new());
-        let mut pile = Pile::new(self.origin.limits());
+        let mut pile = Pile::for_table(self.origin.limits());
         while lines.len() < count && self.advance()? {
             let bytes = self.row.size() + CELL_BYTES * (columns.len() + 1);
             pile.add(bytes).map_err(|cause| self.origin.error(cause))?;
@@ -70,8 +70,7 @@ impl TextFile {
                         .for_each(|(sum, x)| *sum += if x.is_nan() { 0.0 } else { *x });
                     for (sum, column) in self.sums[dimension..].iter_mut().zip(&origin.aside) {
                         let cell = &cells[aside.partition_point(|other| other < column)];
-                        *sum +=
-                            origin.notation.read(cell).ok().filter(|x| !x.is_nan()).unwrap_or(0.0);
+                        *sum += origin.notation.summand(cell);
                     }
                     written
                         .iter_mut()
