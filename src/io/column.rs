@@ -31,6 +31,7 @@ pub(super) struct Written {
 }
 
 impl Written {
+    #[inline]
     pub fn push(&mut self, cell: &str, is_literal: bool) {
         if is_literal && !cell.is_empty() && cells::is_missing(cell) {
             self.literal.push(self.ends.len());
@@ -39,6 +40,7 @@ impl Written {
         self.ends.push(self.text.len());
     }
 
+    #[inline]
     pub fn get(&self, row: usize) -> &str {
         &self.text[row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]]
     }

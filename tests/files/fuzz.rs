@@ -116,17 +116,33 @@ fn damaged_matrix_market_and_npy_files_are_read_or_refused() {
 
 #[test]
 fn damaged_tables_and_dates_are_read_or_refused() {
-    let seeds: [&[u8]; 6] = [
+    let seeds: [&[u8]; 7] = [
         b"task,y,t\na,\"1,234.5\",12/31/2023 1:05 PM\nb,($2),1/2/24\n",
         b"task;y;t\na;1,5;2023 Q4\nb;2;Dec 2023\nc;3;2024-W07\n",
         b"task,y,t\na,1,20231231\nb,2,202401011200\n",
         b"task,y,t,c\na,1,2024-01-31,red\nb,0,2024-02,\"x, y\"\n",
         b",task,y,t\n0,a,no,2024-01-31T10:00:00+02:00\n1,b,yes,2024-01-31 10:00:00.5\n",
+        b"task,y,t\r\n\"a\",1,1\r\nb,2,2\r\nc,3,3\r\nTotal,6,6\r\n",
         b"task;y;t;c\na;1;3;5 Jan\nb;2;4;$1\n",
     ];
     survives(&seeds, |bytes, rng| {
         let reader =
             Reader::new().aside(["task"]).day_first(*[None, Some(true)].choose(rng).unwrap());
+        let cells = |count: usize| -> Result<Vec<String>> {
+            let (mut source, mut all) = (open(&reader, bytes)?, Vec::new());
+            while let Some(sheet) = source.read_sheet(count)? {
+                let names = sheet.names();
+                let columns =
+                    names.iter().map(|name| sheet.texts(name)).collect::<Result<Vec<_>>>()?;
+                let row = |(i, line)| {
+                    format!("{line} {:?}", Vec::from_iter(columns.iter().map(|of| of[i])))
+                };
+                all.extend(sheet.lines().iter().enumerate().map(row));
+            }
+            Ok(all)
+        };
+        // Single rows take the general reader, and batches the fast path.
+        assert_eq!(cells(1).ok(), cells(50).ok(), "{}", bytes.escape_ascii());
         let sheet = open(&reader, bytes)?.sheet()?;
         assert!(sheet.lines().is_sorted_by(|a, b| a < b));
         for name in sheet.names() {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
 use ndarray::Array2;
 
@@ -19,13 +19,16 @@ pub(super) struct Labels {
 
 impl Labels {
     fn of(values: impl IntoIterator<Item: Display>) -> Self {
-        let (mut labels, mut places) = (Self::default(), HashMap::new());
+        let (mut labels, mut places, mut text) = (Self::default(), HashMap::new(), String::new());
         for value in values {
-            let code = places.entry(value.to_string()).or_insert_with_key(|text| {
+            text.clear();
+            write!(text, "{value}").expect("a text takes whatever is written");
+            let code = places.get(&text).copied().unwrap_or_else(|| {
+                places.insert(text.clone(), labels.distinct.len());
                 labels.distinct.push(text.clone());
                 labels.distinct.len() - 1
             });
-            labels.codes.push(*code);
+            labels.codes.push(code);
         }
         labels
     }

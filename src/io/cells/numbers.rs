@@ -205,7 +205,15 @@ impl Notation {
     }
 
     /// A cell's number, or NaN if it is missing.
+    #[inline]
     pub fn read(self, cell: &str) -> Result<f64, NoNumber> {
+        match fast_float2::parse::<f64, _>(cell) {
+            Ok(value) if self.is_plain() && value.abs() <= LARGEST => Ok(value),
+            _ => self.read_any(cell),
+        }
+    }
+
+    fn read_any(self, cell: &str) -> Result<f64, NoNumber> {
         let cause = match self.value(cell) {
             Ok(value) if value.abs() <= LARGEST || value.is_nan() => return Ok(value),
             Ok(_) => "is infinite or past 1e100".to_owned(),

@@ -6,6 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 
 /// A cell without its spaces, and without the quotes that a space after the separator hides from
 /// the parser.
+#[inline]
 pub fn unquoted(cell: &str) -> &str {
     let is_bare = |byte: Option<&u8>| byte.is_none_or(|byte| (b'#'..=b'~').contains(byte));
     if is_bare(cell.as_bytes().first()) && is_bare(cell.as_bytes().last()) {
@@ -15,6 +16,7 @@ pub fn unquoted(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
 }
 
+#[inline]
 pub fn is_missing(cell: &str) -> bool {
     ["", "NA", "NaN", "N/A", "#N/A"].iter().any(|mark| cell.eq_ignore_ascii_case(mark))
 }
@@ -26,7 +28,14 @@ pub fn truth(cell: &str) -> Option<f64> {
 
 /// Text as it looks: a space that does not break is a space, padding is nothing, and an accent
 /// is the same whether or not it was typed apart from its letter.
+#[inline]
 pub fn visible(text: &str) -> Cow<'_, str> {
+    // A scan that cannot end early is a vector loop.
+    let is_bare = text.bytes().fold(true, |all, byte| all & byte.is_ascii_graphic());
+    if is_bare { text.into() } else { cleaned(text) }
+}
+
+fn cleaned(text: &str) -> Cow<'_, str> {
     let text = text.trim_matches(['\0', '\u{200b}', '\u{feff}']).trim();
     if text.is_ascii() {
         text.into()

@@ -97,7 +97,7 @@ impl TextFile {
     }
 
     /// Whether this row is the last, the only one that calls itself a total, and no data.
-    fn is_grand_total(&mut self) -> Result<bool> {
+    fn is_grand_total(&mut self, held: &dyn Fn(usize) -> f64) -> Result<bool> {
         let keep = self.origin.settings.keep_total;
         let word = self.row.cells().find(|cell| !cell.is_empty()).filter(|cell| is_total(cell));
         let Some(word) = word.filter(|_| !self.has_totals && keep != Some(true)).map(shown) else {
@@ -112,7 +112,9 @@ impl TextFile {
             }
         }
         // A total may be rounded, and some columns may have means.
-        let claims = self.numbers().zip(&self.sums).filter(|(claim, _)| *claim != 0.0);
+        let columns = self.origin.features.iter().chain(&self.origin.aside);
+        let sums = self.sums.iter().zip(columns).map(|(sum, &column)| sum + held(column));
+        let claims = self.numbers().zip(sums).filter(|(claim, _)| *claim != 0.0);
         let agree: Vec<bool> =
             claims.map(|(claim, sum)| (claim - sum).abs() <= 2e-3 * sum.abs()).collect();
         if keep.is_none() && 2 * agree.iter().filter(|&&agrees| agrees).count() < agree.len() {
@@ -133,6 +135,17 @@ impl TextFile {
 
     /// Moves to the next row, if there is one.
     pub fn advance(&mut self) -> Result<bool> {
+        let is_there = self.next_row(&|_| 0.0)?;
+        if is_there {
+            let mut sums = std::mem::take(&mut self.sums);
+            sums.iter_mut().zip(self.numbers()).for_each(|(sum, number)| *sum += number);
+            self.sums = sums;
+        }
+        Ok(is_there)
+    }
+
+    /// The same, for a caller that keeps the sums. `held` gives what a column's still lacks.
+    pub(super) fn next_row(&mut self, held: &dyn Fn(usize) -> f64) -> Result<bool> {
         loop {
             let mut row = std::mem::take(&mut self.row);
             match self.ahead.take() {
@@ -150,7 +163,7 @@ impl TextFile {
                     let remark = "a line of separators alone counts as a row of gaps";
                     self.origin.remark(self.origin.error_at(self.row.line, remark));
                 }
-            } else if self.is_grand_total()? {
+            } else if self.is_grand_total(held)? {
                 continue;
             } else if found < width || (width..found).any(|j| !self.row.cell(j).is_empty()) {
                 let hint = if found > width {
@@ -164,9 +177,6 @@ impl TextFile {
                     format!("expected {width} cells, found {found}{hint}"),
                 ));
             }
-            let mut sums = std::mem::take(&mut self.sums);
-            sums.iter_mut().zip(self.numbers()).for_each(|(sum, number)| *sum += number);
-            self.sums = sums;
             return Ok(true);
         }
     }

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use crate::error::ensure::LARGEST;
 use crate::io::cells::{self, Notation};
+use crate::io::column::Written;
 use crate::io::origin::Origin;
 
 /// About the bytes that one thread takes at a time.
@@ -32,6 +33,20 @@ pub struct PlainLines {
     dimension: usize,
     /// The most lines to try next. It shrinks where few are plain, so that little work is lost.
     window: usize,
+}
+
+/// The number of bytes before the separator. Cells are too short for `memchr`, so it looks at eight at once.
+fn until(separator: u8, bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    let (words, last) = bytes.as_chunks();
+    for (k, &word) in words.iter().enumerate() {
+        let unlike = u64::from_le_bytes(word) ^ (ONES * u64::from(separator));
+        let zeros = unlike.wrapping_sub(ONES) & !unlike & (ONES << 7);
+        if zeros != 0 {
+            return 8 * k + zeros.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len() + last.iter().position(|&byte| byte == separator).unwrap_or(last.len())
 }
 
 impl PlainLines {
@@ -86,13 +101,57 @@ impl PlainLines {
         (aside, length)
     }
 
+    /// As [`read`](Self::read), for the text of all columns in use. It returns the number of lines.
+    pub(in crate::io) fn copy(
+        &self,
+        text: &[u8],
+        count: usize,
+        columns: &mut [Written],
+    ) -> (usize, usize) {
+        let (mut lines, mut length, mut cells) = (0, 0, Vec::new());
+        for end in memchr::memchr_iter(b'\n', text).take(count) {
+            if self.split(&text[length..end], &mut cells).is_none() {
+                break;
+            }
+            columns.iter_mut().zip(&cells).for_each(|(column, cell)| column.push(cell, false));
+            (lines, length) = (lines + 1, end + 1);
+        }
+        (lines, length)
+    }
+
+    /// Puts the cells in use into `cells`, if the line is plain.
+    fn split<'a>(&self, line: &'a [u8], cells: &mut Vec<&'a str>) -> Option<()> {
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        let is_simple = self.separator != b' ' && memchr::memchr(b'\r', line).is_none();
+        let mut rest = str::from_utf8(line).ok().filter(|_| is_simple)?;
+        let mut is_filled = false;
+        cells.clear();
+        for (column, &how) in self.uses.iter().enumerate() {
+            if column > 0 {
+                rest = rest.get(1..).filter(|_| rest.as_bytes()[0] == self.separator)?;
+            }
+            let (cell, length) = if rest.as_bytes().first() == Some(&b'"') {
+                self.cell(rest.as_bytes())?
+            } else {
+                let length = until(self.separator, rest.as_bytes());
+                (cells::unquoted(&rest[..length]), length)
+            };
+            if !is_filled && cells::is_total(cell) {
+                return None;
+            } else if how != Use::Nothing {
+                cells.push(cell);
+            }
+            (rest, is_filled) = (&rest[length..], is_filled | !cell.is_empty());
+        }
+        (is_filled && rest.bytes().all(|byte| byte == self.separator)).then_some(())
+    }
+
     /// The first cell, and the bytes that it takes.
     fn cell<'a>(&self, line: &'a [u8]) -> Option<(&'a str, usize)> {
         let (inside, length) = match line.strip_prefix(b"\"") {
             Some(rest) => memchr::memchr(b'"', rest).map(|end| (&rest[..end], end + 2))?,
             None => {
-                let length =
-                    line.iter().position(|&byte| byte == self.separator).unwrap_or(line.len());
+                let length = until(self.separator, line);
                 (&line[..length], length)
             }
         };

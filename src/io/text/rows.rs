@@ -26,15 +26,46 @@ impl TextFile {
         Sheet::new(self.origin.clone(), columns, lines)
     }
 
-    /// These columns of the next rows, at most `count`.
+    /// The next rows, at most `count`. `columns` are all those in use, and rise.
     pub fn sheet(&mut self, count: usize, columns: &[usize]) -> Result<Sheet> {
         let (mut written, mut lines) = (vec![Written::default(); columns.len()], Vec::new());
-        let mut pile = Pile::for_table(self.origin.limits());
-        while lines.len() < count && self.advance()? {
-            let bytes = self.row.size() + CELL_BYTES * (columns.len() + 1);
-            pile.add(bytes).map_err(|cause| self.origin.error(cause))?;
+        let (origin, mut pile) = (self.origin.clone(), Pile::for_table(self.origin.limits()));
+        let mut hold = |rows: usize, bytes: usize| {
+            pile.add(bytes + rows * CELL_BYTES * (columns.len() + 1))
+                .map_err(|cause| origin.error(cause))
+        };
+        // Sums need the cells as numbers, so they wait until a last row or another batch calls for them.
+        let sum = |written: &[Written], column: usize| -> f64 {
+            let cells = written[columns.partition_point(|&other| other < column)].iter();
+            cells.map(|cell| origin.notation.summand(cell)).sum()
+        };
+        let plain = (count > 1).then(|| PlainLines::new(self.separator, &origin));
+        while lines.len() < count {
+            if let Some(plain) = plain.as_ref().filter(|_| self.ahead.is_none()) {
+                let mut found = (0, 0);
+                let first = self.records.lend(|text| {
+                    found = plain.copy(text, count - lines.len(), &mut written);
+                    found
+                });
+                lines.extend(
+                    (first.map_err(|(line, cause)| origin.error_at(line, cause))?..).take(found.0),
+                );
+                hold(found.0, found.1)?;
+                if found.0 > 0 {
+                    continue;
+                }
+            }
+            if !self.next_row(&|column| sum(&written, column))? {
+                return Ok(self.assemble(columns, written, lines));
+            }
+            hold(1, self.row.size())?;
             self.copy_cells(columns, &mut written);
             lines.push(self.row.line);
+        }
+        for (total, &column) in
+            self.sums.iter_mut().zip(origin.features.iter().chain(&origin.aside))
+        {
+            *total += sum(&written, column);
         }
         Ok(self.assemble(columns, written, lines))
     }
