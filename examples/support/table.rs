@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Serialize, de::DeserializeOwned};
 use subspaces::Error;
-use subspaces::io::{Column, Sheet};
+use subspaces::control::Budget;
+use subspaces::io::{Column, Sheet, check_room};
 use subspaces::models::{Schema, Table};
 use subspaces::prelude::*;
 
@@ -214,6 +215,9 @@ impl<'a> File<'a> {
         if rows.iter().all(|&i| self.weights.as_ref().is_some_and(|weights| weights[i] == 0.0)) {
             return Ok(None);
         }
+        // A fit holds the encoded rows several times, and a failed allocation would abort.
+        let room = check_room(Budget::UNLIMITED, rows.len(), 5 * 8 * schema.dimension());
+        room.map_err(|error| self.explain(error, rows))?;
         let tasks =
             Tasks::with_schema(&schema, &table, pick(&self.target, rows), pick(&self.ids, rows));
         let tasks = tasks.and_then(|tasks| tasks.check(model.family.family()).map(|()| tasks));

@@ -52,6 +52,16 @@ fn text_without_end_is_refused_before_memory_runs_out() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn categories_that_would_not_fit_once_encoded_are_refused() {
+    let line = |i: usize| format!("{},1{}\n", i % 50, format!(",l{}", i % 30).repeat(20));
+    let names: String = (0..20).map(|j| format!(",c{j}")).collect();
+    let text = format!("task,y{names}\n") + &(0..30_000).map(line).collect::<String>();
+    let output = Folder::new().with("f.csv", text).shell("ulimit -v 500000; transfer f.csv");
+    assert_refused(&output, &["f.csv", "limit on memory"]);
+}
+
+#[test]
 fn every_example_takes_a_budget() {
     let x = random(60, 400, 1);
     let names: Vec<String> = (2..400).map(|j| format!("x{j}")).collect();
