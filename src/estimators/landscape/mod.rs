@@ -1,5 +1,6 @@
 //! The paper's regularised least squares over a factored matrix of coefficients.
 
+mod damped;
 mod factors;
 mod objective;
 mod profile;
@@ -10,7 +11,7 @@ mod stored;
 use ndarray::{Array1, ArrayRef1};
 
 use super::transform::TaskCenter;
-use super::{Estimator, Objective, Optimizer, ProjectedOls, TaskModel, Transfer};
+use super::{Estimator, Optimizer, ProjectedOls, TaskModel, Transfer};
 use crate::control::{Budget, Control, FitReport, Termination};
 use crate::data::{Batch, TaskId, TaskIndex, Tasks};
 use crate::error::{Result, ensure};
@@ -35,6 +36,9 @@ const EXACT_FIT: f64 = 1e-24;
 /// Each task has r free parameters, so tasks need well over r rows. With fewer, or where
 /// features are constant within many tasks, f may have no minimum and the fit transfers badly;
 /// prefer [`RandomEffects`](super::RandomEffects) then.
+///
+/// A search whose slopes run away is begun again from the moments, under a ridge that fades. If no
+/// bounded minimum lies that way either, the fit keeps the last ridge's, and reports a stall.
 ///
 /// The paper is
 /// ["Provable Meta-Learning of Linear Representations"](https://arxiv.org/abs/2002.11684).
@@ -110,8 +114,9 @@ impl Landscape {
     /// intercept apply. To turn your result into a fit, pass it as [`Start::Given`].
     ///
     /// # Errors
-    /// If the rank is out of range.
+    /// If the rank is out of range, or the rows have exposures or trials.
     pub fn objective<'a>(&self, tasks: &'a Tasks) -> Result<LandscapeObjective<'a>> {
+        tasks.pooled().batch().roles.refuse_sizes()?;
         ensure::rank(self.rank, 1, tasks.dimension().min(tasks.len()))?;
         Ok(LandscapeObjective::new(tasks, self.rank, self.intercept))
     }
@@ -133,11 +138,12 @@ impl Landscape {
             }
         }
         let start = objective.pack(&self.start.factors(objective, units)?)?;
-        let minimum = self.optimizer.minimize_with(objective, &start, control)?;
-        // Balancing keeps U V' and zeroes the penalty, which leaves the squared error.
-        let balanced = objective.unpack(&minimum.point)?.balanced()?;
-        let error = objective.value(&objective.pack(&balanced)?)?;
-        Ok((balanced, FitReport { objective: error, ..minimum.report }))
+        let found = damped::descend(objective, 0.0, &start, &self.optimizer, control)?;
+        if control.is_cancelled() || !damped::is_lost(objective, &found) {
+            return Ok(found);
+        }
+        let start = objective.pack(&Start::Moments.factors(objective, units)?)?;
+        damped::minimize(objective, &start, &self.optimizer, control)
     }
 }
 

@@ -27,6 +27,23 @@ fn an_exact_landscape_fit_has_converged() {
 }
 
 #[test]
+fn the_landscape_stays_bounded_from_every_start() {
+    use subspaces::models::{GaussianTasks, TaskSizes};
+    // Left alone, many of these searches run away, with slopes of 70 to 6000.
+    for (tasks, rows, noise, seed) in [(20, 8, 0.5, 0), (10, 6, 0.0, 0), (10, 6, 0.0, 1)] {
+        let rng = &mut rng(seed);
+        let population = GaussianTasks::new(Subspace::random(10, 2, rng).unwrap()).noise_sd(noise);
+        let sample = population.sample(TaskSizes::Equal { tasks, rows }, rng).unwrap();
+        for seed in 1..=12 {
+            let fit = Landscape::new(2).start(Start::Random { seed }).fit(&sample.tasks).unwrap();
+            let slopes = fit.factors().u().dot(&fit.factors().v().t());
+            assert!(slopes.iter().all(|slope| slope.abs() < 3.0) && fit.report().converged());
+            assert!(fit.subspace().sin_theta(&sample.subspace).unwrap() < 1e-6 + noise / 2.0);
+        }
+    }
+}
+
+#[test]
 fn whitening_repairs_unequal_variances() {
     let x = normal((20_000, 2), &mut rng(1)) * array![1.0, 3.0];
     let tasks = Tasks::from_rows(&x, x.column(0), vec![0; 20_000]).unwrap();
