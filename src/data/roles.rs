@@ -46,6 +46,15 @@ impl<'a> RoleViews<'a> {
         self.exposures.is_some() || self.trials.is_some()
     }
 
+    /// For an estimator that takes every target as a plain number.
+    pub(crate) fn refuse_sizes(&self) -> Result<()> {
+        const SIZES: Error = Error::Unsupported {
+            what: "this estimator takes targets as plain numbers, and would ignore their exposures or trials",
+            alternative: "use `RandomEffects` or `Pooled` with the count or the binary family",
+        };
+        if self.has_sizes() { Err(SIZES) } else { Ok(()) }
+    }
+
     /// A row's exposure or trials, or else 1.
     pub(crate) fn size(&self, i: usize) -> f64 {
         self.exposures.as_ref().or(self.trials.as_ref()).map_or(1.0, |list| list.get(i))

@@ -29,7 +29,7 @@ use crate::linalg::kernels::{flat, vectorized};
 /// assert_eq!(weighted.len(), 1);
 /// # Ok::<(), subspaces::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Tasks {
     rows: OwnedBatch,
     y: Array1<f64>,
@@ -203,13 +203,26 @@ impl Tasks {
     /// # Errors
     /// If the rows have no [times](Batch::with_times), `ahead` is 0, or no task has more rows.
     pub fn split_latest(&self, ahead: usize) -> Result<(Self, Self)> {
+        self.split_latest_by(|_| ahead)
+    }
+
+    /// As [`split_latest`](Self::split_latest), with a number for each task.
+    ///
+    /// # Errors
+    /// As that.
+    pub fn split_latest_by(&self, ahead: impl FnMut(Task<'_>) -> usize) -> Result<(Self, Self)> {
         let times = self.rows.roles.times.as_ref().ok_or(Error::Unsupported {
             what: "the rows have no times",
             alternative: "give them through the `Table` or the `Batch`",
         })?;
-        ensure::at_least("rows ahead", 1, ahead)?;
-        let longest = self.iter().map(|task| task.rows()).max().unwrap_or(0);
-        ensure::at_least("rows in the longest task", ahead.saturating_add(1), longest)?;
+        let ahead: Vec<usize> = self.iter().map(ahead).collect();
+        let asked = || self.iter().zip(&ahead).filter(|(_, ahead)| **ahead > 0);
+        ensure::at_least("rows ahead", 1, asked().count())?;
+        if let Some((longest, ahead)) =
+            asked().max_by_key(|(task, ahead)| (task.rows() > **ahead, task.rows()))
+        {
+            ensure::at_least("rows in the longest task", ahead.saturating_add(1), longest.rows())?;
+        }
         let all = self.pooled();
         let split = |j: usize| {
             // Rows of one time are ordered by their contents, but with no regard to their size.
@@ -217,7 +230,8 @@ impl Tasks {
             rows.sort_by(|&a, &b| {
                 times[a].total_cmp(&times[b]).then_with(|| all.digest(a).cmp(&all.digest(b)))
             });
-            let future = rows.split_off(rows.len() - if rows.len() > ahead { ahead } else { 0 });
+            let future =
+                rows.split_off(rows.len() - if rows.len() > ahead[j] { ahead[j] } else { 0 });
             (rows, future)
         };
         Ok((self.subset(|j| split(j).0)?, self.subset(|j| split(j).1)?))
@@ -269,6 +283,17 @@ impl Tasks {
 
     pub(crate) fn extents(&self) -> &[f64] {
         &self.extents
+    }
+}
+
+/// Leaves out the rows and the ids.
+impl std::fmt::Debug for Tasks {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Tasks")
+            .field("tasks", &self.len())
+            .field("rows", &self.rows())
+            .field("dimension", &self.dimension())
+            .finish_non_exhaustive()
     }
 }
 
@@ -364,6 +389,6 @@ impl<'a> Task<'a> {
 impl std::fmt::Debug for Task<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut fields = f.debug_struct("Task");
-        fields.field("id", self.id).field("x", &self.batch()).field("y", &self.y()).finish()
+        fields.field("id", self.id).field("rows", &self.count).finish_non_exhaustive()
     }
 }

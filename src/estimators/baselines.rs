@@ -42,6 +42,7 @@ impl Estimator for Alone {
     type Fit = Self;
 
     fn fit_with(&self, tasks: &Tasks, _: &mut Control<'_>) -> Result<Self> {
+        tasks.pooled().batch().roles.refuse_sizes()?;
         Ok(Self { dimension: Some(tasks.dimension()), ..*self })
     }
 }
@@ -131,6 +132,7 @@ impl PooledFit {
 
 impl Transfer for PooledFit {
     fn adapt_batch(&self, x: Batch<'_>, y: &ArrayRef1<f64>) -> Result<TaskModel> {
+        self.0.family().check_roles(x)?;
         x.require_complete(self.0.slopes.len())?;
         column_of(y, "targets", x.len())?;
         Ok(self.0.clone())

@@ -77,6 +77,7 @@ pub(super) fn least_squares(
     within: Option<&Subspace>,
     intercept: bool,
 ) -> Result<TaskModel> {
+    x.roles.refuse_sizes()?;
     x.require_complete(dimension)?;
     x.require_dense_room()?;
     let mut y = column_of(y, "targets", x.len())?;

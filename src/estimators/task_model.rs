@@ -23,12 +23,25 @@ use crate::linalg::kernels::{self, flat};
 /// assert!((model.predict(&[[2.0]])?[0] - 8.0).abs() < 1e-12);
 /// # Ok::<(), subspaces::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct TaskModel {
     pub(super) slopes: Array1<f64>,
     pub(super) intercept: f64,
     pub(super) rank: Option<usize>,
     pub(super) posterior: Option<Posterior>,
+}
+
+/// Leaves out the task's rows.
+impl std::fmt::Debug for TaskModel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("TaskModel")
+            .field("family", &self.family())
+            .field("slopes", &self.slopes)
+            .field("intercept", &self.intercept)
+            .field("rank", &self.rank)
+            .field("has_posterior", &self.has_posterior())
+            .finish_non_exhaustive()
+    }
 }
 
 const NO_POSTERIOR: Error = Error::Unsupported {

@@ -114,6 +114,7 @@ impl MomentSums {
 
     pub(super) fn cover_tasks(&mut self, tasks: &Tasks) -> Result<Array1<f64>> {
         ensure::length("columns", self.dimension(), tasks.dimension())?;
+        tasks.pooled().batch().roles.refuse_sizes()?;
         Ok(self.cover(tasks.extents(), linalg::max_abs(tasks.pooled().y())))
     }
 

@@ -2,27 +2,47 @@
 
 use std::fmt;
 
-use ndarray::Axis;
+use ndarray::{Array1, Axis};
 
 use super::score::{Comparison, Outcome, Score, stranger};
 use crate::control::Control;
-use crate::data::{OwnedBatch, Tasks};
+use crate::data::{Batch, OwnedBatch, Task, Tasks};
 use crate::error::{Result, ensure};
 use crate::estimators::{Alone, Estimator, Pooled, Transfer};
 use crate::linalg::parallel;
+
+/// A task's shown rows and its hidden ones, with their targets.
+fn split(task: Task<'_>, shots: usize) -> [(OwnedBatch, Array1<f64>); 2] {
+    let (n, m) = (task.rows(), shots.min(task.rows() - 1));
+    let shown: Vec<usize> = (0..m).map(|i| i * n / m).collect();
+    let hidden: Vec<usize> = (0..n).filter(|i| shown.binary_search(i).is_err()).collect();
+    [shown, hidden]
+        .map(|rows| (OwnedBatch::gather(task.batch(), &rows), task.y().select(Axis(0), &rows)))
+}
 
 fn score_tasks<T: Transfer + ?Sized>(fit: &T, tasks: &Tasks, shots: usize) -> Result<Vec<Outcome>> {
     let stranger = stranger(fit, tasks.dimension());
     stranger.iter().try_for_each(|stranger| tasks.check(stranger.family()))?;
     let score = |j: usize| {
-        let task = tasks.task(j);
-        let (n, m) = (task.rows(), shots.min(task.rows() - 1));
-        let shown: Vec<usize> = (0..m).map(|i| i * n / m).collect();
-        let hidden: Vec<usize> = (0..n).filter(|i| shown.binary_search(i).is_err()).collect();
-        let [shown, hidden] = [shown, hidden]
-            .map(|rows| (OwnedBatch::gather(task.batch(), &rows), task.y().select(Axis(0), &rows)));
+        let (id, [shown, hidden]) = (&tasks.ids()[j], split(tasks.task(j), shots));
         let model = fit.adapt_batch(shown.0.view(), &shown.1)?;
-        Outcome::of_model(task.id(), (&model, stranger.as_ref()), hidden.0.view(), hidden.1.view())
+        Outcome::of_model(id, (&model, stranger.as_ref()), hidden.0.view(), hidden.1.view())
+    };
+    parallel::map(tasks.len(), tasks.len() / 4, score).into_iter().collect()
+}
+
+/// Least squares on the targets for one trial or unit of exposure, each weighted by its size.
+fn score_alone(alone: Alone, tasks: &Tasks, shots: usize) -> Result<Vec<Outcome>> {
+    let score = |j: usize| {
+        let [(shown, y), (hidden, truth)] = split(tasks.task(j), shots);
+        let sizes = |x: Batch<'_>| Array1::from_shape_fn(x.len(), |i| x.roles.size(i));
+        let weights =
+            Array1::from_shape_fn(y.len(), |i| shown.view().weight(i)) * sizes(shown.view());
+        let rates = y / sizes(shown.view()).mapv(|size| size.max(f64::MIN_POSITIVE));
+        let model =
+            alone.adapt_batch(Batch::trusted(shown.x.view(), Some(weights.view())), &rates)?;
+        let found = model.predict(Batch::trusted(hidden.x.view(), None))? * sizes(hidden.view());
+        Ok(Outcome::of_predictions(&tasks.ids()[j], &found, hidden.view(), truth.view()))
     };
     parallel::map(tasks.len(), tasks.len() / 4, score).into_iter().collect()
 }
@@ -57,7 +77,7 @@ pub fn evaluate<T: Transfer + ?Sized>(fit: &T, held_out: &Tasks, shots: usize) -
 pub struct Validation {
     /// The estimator's score.
     pub score: Score,
-    /// Against least squares on each task's shown rows.
+    /// Against least squares on each task's shown rows, or with exposures or trials on their rates.
     pub alone: Comparison,
     /// Against one regression on all training rows, of the estimator's family.
     pub pooled: Comparison,
@@ -167,8 +187,8 @@ impl CrossValidation {
             unconverged_folds +=
                 usize::from(fit.report().is_some_and(|report| !report.converged()));
             ours.extend(score_tasks(&fit, &held_out, self.shots)?);
-            alone.extend(score_tasks(
-                &Alone::new().intercept(self.intercept),
+            alone.extend(score_alone(
+                Alone::new().intercept(self.intercept),
                 &held_out,
                 self.shots,
             )?);

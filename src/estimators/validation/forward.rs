@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use ndarray::Array1;
-
+use super::naive::{Course, Season};
 use super::score::{Comparison, Outcome, Score, stranger};
 use crate::control::Control;
-use crate::data::{Task, Tasks};
-use crate::error::{Error, Result};
+use crate::data::Tasks;
+use crate::error::{Error, Result, ensure};
+use crate::estimators::digits::short;
 use crate::estimators::{Estimator, Transfer};
 use crate::linalg::parallel;
 
@@ -33,28 +33,26 @@ pub struct Outlook {
     pub score: Score,
     /// Against repeating each task's last target.
     pub last_value: Comparison,
+    /// The season's length, in the usual steps between a task's rows, if one was named or found.
+    pub season: Option<usize>,
+    /// Against repeating each task's last season, if there is one.
+    pub seasonal_naive: Option<Comparison>,
     /// Whether the fit met its stopping rule, if it has one.
     pub converged: bool,
 }
 
 impl fmt::Display for Outlook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.last_value.verdict("repeating the last value", &self.score))
+        f.write_str(&self.last_value.verdict("repeating the last value", &self.score))?;
+        if let Some((naive, steps)) = self.seasonal_naive.as_ref().zip(self.season) {
+            write!(
+                f,
+                "; {}",
+                naive.verdict(&format!("repeating the last season of {steps} steps"), &self.score)
+            )?;
+        }
+        self.score.mase.map_or(Ok(()), |mase| write!(f, "; MASE {}", short(mase)))
     }
-}
-
-/// The mean target at a task's latest time, for one trial or unit of exposure.
-fn last_rate(task: Task<'_>) -> Option<f64> {
-    let (times, x) = (task.times()?, task.batch());
-    let latest = times.fold(f64::NEG_INFINITY, |latest, &time| latest.max(time));
-    let rows = || (0..task.rows()).filter(|&i| times[i] == latest);
-    let total: f64 = rows().map(|i| x.weight(i) * x.roles.size(i)).sum();
-    Some(
-        rows()
-            .map(|i| x.weight(i) / total.max(f64::MIN_POSITIVE) * task.targets()[i])
-            .filter(|each| each.is_finite())
-            .sum(),
-    )
 }
 
 /// Scores a fit on the `future` rows of tasks, each adapted to its `past` ones; see
@@ -67,35 +65,13 @@ pub fn evaluate_ahead<T: Transfer + ?Sized>(
     past: &Tasks,
     future: &Tasks,
 ) -> Result<Outlook> {
-    let stranger = stranger(fit, past.dimension());
-    stranger.iter().try_for_each(|stranger| future.check(stranger.family()))?;
-    let score = |j: usize| -> Result<(Outcome, Outcome)> {
-        let task = future.task(j);
-        let (x, y, id) = (task.batch(), task.y(), task.id());
-        let known = past.get(id).and_then(|before| Some((before, last_rate(before)?)));
-        let (before, rate) = known.ok_or(Error::Unsupported {
-            what: "a task has no past rows with times",
-            alternative: "split the tasks with `Tasks::split_latest`",
-        })?;
-        let model = fit.adapt_batch(before.batch(), &before.y())?;
-        let repeated = Array1::from_shape_fn(y.len(), |i| rate * x.roles.size(i));
-        Ok((
-            Outcome::of_model(id, (&model, stranger.as_ref()), x, y)?,
-            Outcome::of_predictions(id, &repeated, x, y),
-        ))
-    };
-    let outcomes = parallel::map(future.len(), future.len() / 4, score);
-    let (ours, last): (Vec<_>, Vec<_>) = outcomes.into_iter().collect::<Result<_>>()?;
-    Ok(Outlook {
-        score: Score::of(&ours)?,
-        last_value: Comparison::new(&ours, &last)?,
-        converged: fit.report().is_none_or(|report| report.converged()),
-    })
+    ForwardValidation::new().score(fit, past, future)
 }
 
 /// Forward validation: does an estimator forecast known tasks better than their last values do?
 ///
-/// The latest rows of each task are held out, and the estimator is fitted on all others.
+/// The latest rows of each task are held out, and the estimator is fitted on all others. If those show
+/// a season, it is also compared with repeating the last one: the *seasonal naive* forecast.
 ///
 /// ```
 /// use subspaces::{estimators::ForwardValidation, models::Table, prelude::*};
@@ -113,11 +89,12 @@ pub fn evaluate_ahead<T: Transfer + ?Sized>(
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ForwardValidation {
     ahead: usize,
+    season: Option<usize>,
 }
 
 impl Default for ForwardValidation {
     fn default() -> Self {
-        Self { ahead: 1 }
+        Self { ahead: 1, season: None }
     }
 }
 
@@ -130,10 +107,17 @@ impl ForwardValidation {
     /// How many rows are held out of each task that has more. Default 1.
     #[must_use]
     pub fn ahead(self, ahead: usize) -> Self {
-        Self { ahead }
+        Self { ahead, ..self }
     }
 
-    /// Fits the estimator once, and scores it beside the last value.
+    /// The season of the naive forecast and of the MASE, in the usual steps between a task's rows: 12
+    /// for months, or 1 for none. By default it is found from the rows, whatever the estimator.
+    #[must_use]
+    pub fn season(self, steps: usize) -> Self {
+        Self { season: Some(steps), ..self }
+    }
+
+    /// Fits the estimator once, and scores it beside the naive forecasts.
     ///
     /// # Errors
     /// As [`Tasks::split_latest`], or if the fit fails.
@@ -154,6 +138,57 @@ impl ForwardValidation {
         let (past, future) = tasks.split_latest(self.ahead)?;
         let fit = estimator.fit_with(&past, control)?;
         control.step("fits", 1, 1)?;
-        evaluate_ahead(&fit, &past, &future)
+        self.score(&fit, &past, &future)
+    }
+
+    /// [`evaluate_ahead`], with this [`season`](Self::season).
+    ///
+    /// # Errors
+    /// As that, or if the season is 0.
+    pub fn score<T: Transfer + ?Sized>(
+        &self,
+        fit: &T,
+        past: &Tasks,
+        future: &Tasks,
+    ) -> Result<Outlook> {
+        const NO_PAST: Error = Error::Unsupported {
+            what: "a task has no past rows with times",
+            alternative: "split the tasks with `Tasks::split_latest`",
+        };
+        ensure::at_least("steps in a season", 1, self.season.unwrap_or(1))?;
+        let stranger = stranger(fit, past.dimension());
+        stranger.iter().try_for_each(|stranger| future.check(stranger.family()))?;
+        let courses: Vec<Course> =
+            past.iter().map(Course::of).collect::<Option<_>>().ok_or(NO_PAST)?;
+        let season = Season::of(&courses, self.season);
+        let score = |j: usize| -> Result<_> {
+            let task = future.task(j);
+            let (x, y, id) = (task.batch(), task.y(), task.id());
+            let known = past.index().find(id).ok_or(NO_PAST)?;
+            let (before, course) = (past.task(known), &courses[known]);
+            let model = fit.adapt_batch(before.batch(), &before.y())?;
+            let naive = |season| Outcome::of_predictions(id, &course.forecast(x, season), x, y);
+            let ours = Outcome::of_model(id, (&model, stranger.as_ref()), x, y)?;
+            Ok((ours, naive(None), naive(season), course.usual_error(before, season)))
+        };
+        let outcomes = parallel::map(future.len(), future.len() / 4, score);
+        let (ours, last, seasonal, scales): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+            outcomes.into_iter().collect::<Result<_>>()?;
+        let mase = |outcomes: &[Outcome]| {
+            let ratios = outcomes.iter().zip(&scales).map(|(of, scale)| of.absolute / scale);
+            ratios.filter(|ratio| ratio.is_finite()).collect::<ndarray::Array1<f64>>().mean()
+        };
+        let against = |naive: &[Outcome]| {
+            let mut found = Comparison::new(&ours, naive)?;
+            found.score.mase = mase(naive);
+            Ok(found)
+        };
+        Ok(Outlook {
+            score: Score { mase: mase(&ours), ..Score::of(&ours)? },
+            last_value: against(&last)?,
+            season: season.map(|season| season.steps),
+            seasonal_naive: season.map(|_| against(&seasonal)).transpose()?,
+            converged: fit.report().is_none_or(|report| report.converged()),
+        })
     }
 }

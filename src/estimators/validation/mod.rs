@@ -2,6 +2,7 @@
 
 mod cross;
 mod forward;
+mod naive;
 mod score;
 
 pub use cross::{CrossValidation, Validation, evaluate};

@@ -34,6 +34,10 @@ pub struct Score {
     /// Their mean negative log predictive probability or density, if the fit gives one. The rows of
     /// yes/no targets and counts count by their weights.
     pub log_loss: Option<f64>,
+    /// In an [`Outlook`](super::Outlook), the mean absolute scaled error: each task's mean absolute
+    /// error, over that of repeating the last season within its own past, or without a season the last
+    /// value. It is the mean over the tasks whose past has such an error.
+    pub mase: Option<f64>,
     /// The scored rows in up to ten even groups, from the lowest predictions to the highest.
     pub calibration: Vec<Bin>,
     /// Each task's own score.
@@ -117,6 +121,7 @@ impl Score {
             rows,
             log_loss: total(|outcome| Some(outcome.score.log_loss? * outcome.counted))
                 .map(|loss| loss / counted),
+            mase: None,
             calibration: calibration(
                 outcomes.iter().flat_map(|outcome| outcome.pairs.iter().copied()).collect(),
             ),
@@ -147,6 +152,8 @@ pub(super) struct Outcome {
     /// The length of the vector of weighted errors. Its square could overflow.
     error: f64,
     weight: f64,
+    /// The weighted mean absolute error.
+    pub absolute: f64,
     /// How many rows the log loss is a mean of.
     counted: f64,
     covered: Option<f64>,
@@ -184,6 +191,7 @@ impl Outcome {
             },
             error,
             weight,
+            absolute: (predictions - &y).abs().dot(&(&weights / weight)),
             counted: y.len() as f64,
             covered: None,
             pairs: (0..y.len()).filter(|&i| x.roles.size(i) > 0.0).map(pair).collect(),

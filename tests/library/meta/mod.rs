@@ -1,3 +1,4 @@
+mod baselines;
 mod cases;
 mod fitting;
 mod random_effects;
