@@ -20,13 +20,14 @@ pub fn is_npy(path: &Path, default: bool) -> Result<bool> {
     }
 }
 
-/// Writes the batches that `next` gives, which must come to this shape.
+/// Writes the batches that `next` gives, which must come to this shape. In CSV, a batch's labels
+/// end its lines.
 pub fn save(
     path: &Path,
     is_npy: bool,
     (rows, columns): (usize, usize),
     names: impl IntoIterator<Item = String>,
-    mut next: impl FnMut() -> Result<Option<Array2<f64>>>,
+    mut next: impl FnMut() -> Result<Option<(Array2<f64>, Vec<String>)>>,
 ) -> Result<()> {
     let (mut file, mut written, mut bytes) = (Output::create(path)?, 0, Vec::new());
     if is_npy {
@@ -36,13 +37,22 @@ pub fn save(
         csv::Writer::from_writer(&mut bytes).write_record(names.into_iter().map(guarded))?;
     }
     file.write_all(&bytes)?;
-    while let Some(batch) = next()? {
-        for (i, value) in batch.iter().enumerate() {
-            let end = if (i + 1) % columns == 0 { '\n' } else { ',' };
+    while let Some((batch, labels)) = next()? {
+        for (i, row) in batch.rows().into_iter().enumerate() {
             if is_npy {
-                file.write_all(&value.to_ne_bytes())
-            } else {
-                write!(file, "{value:?}{end}")
+                row.iter().try_for_each(|value| file.write_all(&value.to_ne_bytes()))?;
+                continue;
+            }
+            let before = |j: usize| if j == 0 { "" } else { "," };
+            row.iter()
+                .enumerate()
+                .try_for_each(|(j, value)| write!(file, "{}{value:?}", before(j)))?;
+            match labels.get(i).cloned().map(guarded) {
+                Some(label) if label.contains([',', '"']) => {
+                    writeln!(file, "{}\"{}\"", before(columns), label.replace('"', "\"\""))
+                }
+                Some(label) => writeln!(file, "{}{label}", before(columns)),
+                None => writeln!(file),
             }?;
         }
         written += batch.nrows();

@@ -49,9 +49,11 @@ pub struct Panel {
 const PANEL: (i32, i32) = (560, 420);
 const LEGEND: (i32, i32) = (175, 22);
 const GRID: RGBColor = RGBColor(225, 225, 225);
-/// Okabe and Ito's colours, which readers with colour blindness can tell apart.
-const COLORS: [u32; 9] =
-    [0x0072b2, 0xe69f00, 0x009e73, 0xcc79a7, 0xd55e00, 0x56b4e9, 0x828282, 0x000000, 0xc8be28];
+/// Okabe and Ito's colours, which readers with colour blindness can tell apart, and then three more.
+const COLORS: [u32; 12] = [
+    0x0072b2, 0xe69f00, 0x009e73, 0xcc79a7, 0xd55e00, 0x56b4e9, 0x828282, 0x000000, 0xc8be28,
+    0x882255, 0x99ddbb, 0x5533aa,
+];
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, plotters::coord::Shift>;
 

@@ -85,9 +85,10 @@ pub struct Components {
 impl Components {
     pub fn of(method: String, pca: &Pca, error_bound: Option<f64>, seconds: f64) -> Self {
         // The bound is on energies, and the table is of variances.
-        let (energy, variance) = (pca.energies()[0], pca.variances()[0]);
-        let error_bound =
-            error_bound.map(|bound| if energy > 0.0 { bound / energy * variance } else { 0.0 });
+        let error_bound = error_bound.map(|bound| {
+            let (energy, variance) = (pca.energies()[0], pca.variances()[0]);
+            if energy > 0.0 { bound / energy * variance } else { 0.0 }
+        });
         Self {
             method,
             variances: pca.variances().to_vec(),

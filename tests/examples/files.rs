@@ -66,11 +66,12 @@ fn task_ids_may_be_numbers_or_accented_text() {
 }
 
 #[test]
-fn empty_na_and_nan_cells_are_gaps_that_only_stream_takes() {
+fn empty_na_and_nan_cells_are_gaps_that_sketches_refuse() {
     let with = |mark: &str| file(format!("a,b,c\n1,2,3\n2,{mark},5\n3,5,9\n"));
     for mark in ["", "NA", "NaN", "nan"] {
         assert_eq!(with(mark).table(STREAM), with("").table(STREAM));
-        with(mark).refuses("pca f.csv", &["f.csv, line 3", "column 2", "missing"]);
+        with(mark)
+            .refuses("pca f.csv --method covariance", &["f.csv, line 3", "column 2", "missing"]);
     }
     assert_ne!(with("0").table(STREAM), with("").table(STREAM));
 }

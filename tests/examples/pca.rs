@@ -1,8 +1,9 @@
 use std::time::Duration;
 
-use ndarray::Array2;
+use ndarray::{Array2, s};
 
 use crate::common::*;
+use crate::complete::{matrix, wide};
 
 const SIX_ROWS: &str = "3,0,0\n-3,0,0\n0,2,0\n0,-2,0\n0,0,1\n0,0,-1\n";
 
@@ -137,4 +138,73 @@ fn a_version_1_checkpoint_resumes() {
         .table("pca f.csv --method incremental-svd --checkpoint c");
     assert!(table.remarks.contains("resuming after row 6"));
     assert_close(&table.numbers("variance"), &[3.6, 1.6], 1e-12);
+}
+
+#[test]
+fn gaps_go_through_the_low_rank_fit_wherever_the_first_one_is() {
+    let [truth, mut seen] = matrix(200, 12);
+    seen.slice_mut(s![..20, ..]).assign(&truth.slice(s![..20, ..]));
+    let folder = Folder::new().with("f.csv", wide(&seen)).with("whole.csv", wide(&truth));
+    let expected =
+        folder.table("pca whole.csv --ignore name --rank 2 --method krylov --scores e.csv");
+    let table = folder.table("pca f.csv --label name --rank auto --scores s.csv");
+    assert_eq!(table.cells("method"), ["low-rank"; 2]);
+    assert_close(&table.numbers("variance"), &expected.numbers("variance"), 0.02);
+    let [scores, exact] = ["s.csv", "e.csv"].map(|name| Table::parse(&folder.read(name)));
+    assert_eq!(scores.cells("name")[199], "u199");
+    assert_close(&scores.numbers("pc1"), &exact.numbers("pc1"), 0.8);
+
+    for batch in [7, 50] {
+        assert_eq!(
+            folder.table(&format!(
+                "pca f.csv --ignore name --rank 2 --batch {batch} --components c.csv"
+            )),
+            table
+        );
+    }
+    assert_eq!(Table::of(folder.piped("f.csv", "pca - --ignore name --rank 2 --batch 50")), table);
+    assert_refused(
+        &folder.piped("f.csv", "pca - --ignore name --batch 7"),
+        &["line 22", "--method low-rank"],
+    );
+    folder.refuses("pca f.csv --ignore name --method krylov", &["line 22", "--method low-rank"]);
+    folder.refuses("pca whole.csv --ignore name --method krylov --rank auto", &["low-rank"]);
+}
+
+#[test]
+fn error_bars_keep_a_bad_cell_out_and_noise_has_no_component() {
+    let (mut rows, mut sds) = (matrix(100, 8)[0].clone(), Array2::from_elem((100, 8), 0.01));
+    let folder = Folder::new()
+        .with("whole.csv", csv_of(&rows))
+        .with("noise.csv", csv_of(&random(300, 8, 3)));
+    (rows[(5, 5)], sds[(5, 5)]) = (999.0, 1e4);
+    let folder = folder.with("f.csv", csv_of(&rows)).with("sd.csv", csv_of(&sds));
+    let expected = folder.table("pca whole.csv --rank 2 --method krylov").numbers("variance");
+    assert_close(
+        &folder.table("pca f.csv --sd sd.csv --rank auto").numbers("variance"),
+        &expected,
+        1e-3,
+    );
+    let noise = folder.table("pca noise.csv --rank auto --scores s.npy --plot p.svg --save m");
+    assert!(noise.lines.is_empty() && noise.remarks.contains("no component"));
+}
+
+#[test]
+fn saved_components_find_their_columns_by_name_and_labels_stay_text() {
+    let folder = Folder::new()
+        .with("f.csv", "a,b,c\n".to_owned() + SIX_ROWS)
+        .with("g.csv", "C,kind,extra,a,b\n0,\"<x>, \"\"y\"\"\",9,2,1\n1,=z,9,-1,4\n")
+        .with("h.csv", "a,c,d\n1,2,3\n");
+    folder.table("pca f.csv --rank 2 --save m");
+    let table = folder.table("pca g.csv --model m --label kind --scores s.csv --plot p.svg");
+    assert_close(&table.numbers("variance"), &[3.6, 1.6], 1e-12);
+    let scores = Table::parse(&folder.read("s.csv"));
+    assert_close(
+        &[scores.numbers("pc1"), scores.numbers("pc2")].concat(),
+        &[2.0, -1.0, 1.0, 4.0],
+        1e-12,
+    );
+    assert_eq!(scores.cells("kind"), ["<x>, \"y\"", "'=z"]);
+    assert!(["pc2", "&lt;x&gt;"].iter().all(|text| folder.read("p.svg").contains(text)));
+    folder.refuses("pca h.csv --model m", &["h.csv", "the column \"b\""]);
 }
