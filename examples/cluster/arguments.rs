@@ -5,19 +5,20 @@ use std::path::PathBuf;
 use clap::Parser;
 use serde_json::{Map, Value};
 
+use crate::low_rank;
 use crate::support::cli::Result;
 use crate::support::model::Model;
 use crate::support::reading::Reading;
 use crate::support::{methods, sketches};
 
-/// Merges sketches or cross moments, or fits random effects, over files that several processes
-/// read. Process 0 prints
+/// Merges sketches or cross moments, or fits random effects or a low-rank matrix, over files that
+/// several processes read. Process 0 prints
 #[derive(Parser)]
 #[command(name = "cluster")]
 pub struct Arguments {
     /// All the files, or this process's own; - is its standard input [default: generated data]
     pub files: Vec<PathBuf>,
-    /// The sketches to merge, or with --task, random-effects [default: all sketches; with --task, cross moments]
+    /// The sketches to merge, low-rank, or with --task, random-effects [default: all sketches; with --task, cross moments]
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     method: Vec<Method>,
     /// A name that all processes must have, so that two jobs on the same hosts cannot mix
@@ -39,6 +40,8 @@ pub struct Arguments {
     pub timely: Vec<String>,
     #[command(flatten, next_help_heading = "The model, as in transfer")]
     pub model: Model,
+    #[command(flatten, next_help_heading = "For low-rank, as in complete")]
+    pub low_rank: low_rank::Flags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -47,6 +50,7 @@ enum Method {
     IncrementalSvd,
     FrequentDirections,
     RandomEffects,
+    LowRank,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,6 +58,7 @@ pub enum Job {
     Sketches,
     CrossMoments,
     RandomEffects,
+    LowRank,
 }
 
 /// Each flag of a group with its value.
@@ -76,13 +81,23 @@ impl Arguments {
             .collect()
     }
 
-    pub fn outputs(&self) -> [(&'static str, &Option<PathBuf>); 2] {
-        [("--summary", &self.summary), ("--prior", &self.prior)]
+    pub fn outputs(&self) -> [(&'static str, &Option<PathBuf>); 5] {
+        let low_rank::Flags { outputs, save, .. } = &self.low_rank;
+        [
+            ("--summary", &self.summary),
+            ("--prior", &self.prior),
+            ("--fill", &outputs.fill),
+            ("--recommend", &outputs.recommend),
+            ("--save", save),
+        ]
     }
 
     /// What the flags ask for, if they go together.
     pub fn job(&self) -> Result<Job> {
+        let is_low_rank =
+            self.low_rank.check(self.method.contains(&Method::LowRank), self.method.len())?;
         let job = match (&self.model.task, self.method.contains(&Method::RandomEffects)) {
+            _ if is_low_rank => Job::LowRank,
             (Some(_), _) if !self.sketches().is_empty() => {
                 return Err("with --task, the only --method is random-effects".into());
             }
@@ -91,8 +106,11 @@ impl Arguments {
             (Some(_), false) => Job::CrossMoments,
             (None, false) => Job::Sketches,
         };
-        let used: &[&str] =
-            if job == Job::Sketches { &["--rank"] } else { &["--rank", "--task", "--target"] };
+        let used: &[&str] = match job {
+            Job::CrossMoments => &["--rank", "--task", "--target"],
+            Job::LowRank => &["--rank", "--fill", "--recommend", "--save"],
+            _ => &["--rank"],
+        };
         let defaults = Self::parse_from(["cluster"]);
         let given = flags(&self.model)?
             .zip(flags(&defaults.model)?)
@@ -111,6 +129,6 @@ impl Arguments {
         let Reading { rows, common, .. } = self.reading;
         let methods: Vec<String> = self.method.iter().map(methods::name).collect();
         let own = serde_json::json!({ "method": methods, "rows": rows, "seed": common.seed, "budget": common.budget().bytes() >> 20 });
-        Ok(flags(&own)?.chain(flags(&self.model)?).collect())
+        Ok(flags(&own)?.chain(flags(&self.model)?).chain(flags(&self.low_rank.roles)?).collect())
     }
 }

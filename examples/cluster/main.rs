@@ -1,11 +1,14 @@
-//! PCA, cross moments or random effects over files that several processes read.
+//! PCA, cross moments, random effects or completion over files that several processes read.
 
 mod arguments;
 mod effects;
+mod low_rank;
 mod merges;
 #[path = "../support"]
 mod support {
     pub mod answers;
+    pub mod bars;
+    pub mod cells;
     pub mod cli;
     pub mod effects;
     pub mod methods;
@@ -58,12 +61,14 @@ fn work(worker: &Worker<'_>, arguments: &Arguments) -> Result<Option<Report>> {
         job == Job::Sketches && !worker.share(&arguments.files.is_empty())?.contains(&false);
     let reader = match job {
         Job::Sketches => arguments.reading.reader(),
+        Job::LowRank => arguments.low_rank.roles.reader(&arguments.reading),
         _ => arguments.model.reader(&arguments.reading, true),
     };
     let mut files = (!is_generated).then(|| worker.open(&reader, &arguments.files)).transpose()?;
     let report = match (job, &mut files) {
         (Job::CrossMoments, Some(files)) => merges::cross_moments(worker, files, arguments)?,
         (Job::RandomEffects, Some(files)) => effects::fit(worker, files, arguments)?,
+        (Job::LowRank, Some(files)) => low_rank::fit(worker, files, arguments)?,
         (_, files) => merges::sketches(worker, files.as_mut(), arguments)?,
     };
     files.iter_mut().try_for_each(|files| list(worker, files))?;

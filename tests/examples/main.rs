@@ -4,6 +4,8 @@
 mod cluster;
 #[cfg(feature = "cluster")]
 mod cluster_effects;
+#[cfg(feature = "cluster")]
+mod cluster_low_rank;
 mod common;
 mod complete;
 mod figures;
