@@ -51,11 +51,9 @@ pub mod io;
 mod linalg;
 pub mod models;
 pub mod online;
-#[allow(dead_code)]
 mod periods;
 #[cfg(feature = "serde")]
 mod saved;
-#[allow(dead_code)]
 mod shards;
 
 pub use error::{Error, Result};

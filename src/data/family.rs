@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 /// The kind of a target, and how it depends on a row's *linear predictor*: the task's intercept
 /// plus its slopes times the features.
 ///
-/// Random effects fit `Binary` and `Count` by the method of
+/// Random effects fit `Binary`, `Count` and `Ordinal` by the method of
 /// ["Expectation Propagation for approximate Bayesian inference"](https://arxiv.org/abs/1301.2294).
 ///
 /// ```
@@ -31,7 +31,7 @@ pub enum Family {
     #[default]
     Gaussian,
     /// 1 for yes and 0 for no, or the successes out of a row's [trials](Batch::with_trials). The
-    /// predictor is the log odds of a yes.
+    /// predictor is the log odds of a yes. Trials get a dispersion if their chances vary from row to row.
     Binary,
     /// A count, whose mean is the row's [exposure](Batch::with_exposures) times the exponential of
     /// the predictor. It is negative binomial, with a fitted dispersion that may reach Poisson.
@@ -39,12 +39,33 @@ pub enum Family {
     /// Any number, with outliers: the predictor plus noise from Student's t, whose degrees of
     /// freedom are fitted.
     Robust,
+    /// Ordered answers, such as ratings from 1 to 5: up to 101 different numbers, of which only the order
+    /// matters to the fit. The log odds of an answer up to one are a fitted cut, less the predictor.
+    Ordinal,
 }
 
 impl Family {
+    #[cfg(feature = "serde")]
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Gaussian, Self::Binary, Self::Count, Self::Robust, Self::Ordinal];
+
+    /// Whether a row of this exposure or these trials can have this target.
+    pub(crate) fn allows(self, y: f64, size: f64) -> bool {
+        match self {
+            Self::Binary => is_count(y) && is_count(size) && y <= size,
+            Self::Count => is_count(y) && size > 0.0,
+            Self::Gaussian | Self::Robust | Self::Ordinal => true,
+        }
+    }
+
     /// Whether the targets are whole numbers, which have no noise variance of their own.
     pub(crate) fn is_discrete(self) -> bool {
-        matches!(self, Self::Binary | Self::Count)
+        matches!(self, Self::Binary | Self::Count | Self::Ordinal)
+    }
+
+    /// Whether a row's size is an exposure, without which it cannot be forecast.
+    pub(crate) fn has_exposures(self) -> bool {
+        self == Self::Count
     }
 
     /// Refuses exposures and trials that mean nothing to this family.
@@ -71,9 +92,9 @@ impl Family {
             Self::Binary if x.roles.trials.is_some() => "a whole number from 0 to the row's trials",
             Self::Binary => "0 or 1",
             Self::Count => "a whole number from 0 to 1e12",
-            Self::Gaussian | Self::Robust => return Ok(()),
+            Self::Gaussian | Self::Robust | Self::Ordinal => return Ok(()),
         };
-        let fits = |i: usize| is_count(y[i]) && (self == Self::Count || y[i] <= x.roles.size(i));
+        let fits = |i: usize| self.allows(y[i], x.roles.size(i));
         match (0..y.len()).filter(|&i| x.weight(i) > 0.0 && !fits(i)).min_by_key(|&i| name(i)) {
             Some(i) => {
                 Err(Error::Entry { what: "targets", row: name(i), column: 0, value: y[i], allowed })
@@ -90,6 +111,7 @@ impl fmt::Display for Family {
             Self::Binary => "binary",
             Self::Count => "count",
             Self::Robust => "robust",
+            Self::Ordinal => "ordinal",
         })
     }
 }

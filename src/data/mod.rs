@@ -25,7 +25,7 @@ pub use tasks::{Task, Tasks};
 pub use values::Element;
 
 pub(crate) use owned::OwnedBatch;
-pub(crate) use roles::is_count;
+pub(crate) use roles::{LevelKey, NO_LEVEL, is_count};
 pub(crate) use row::{Unchecked, check_sd, column_of};
 pub(crate) use task_id::{TaskIndex, collect_ids};
 pub(crate) use values::Sealed;

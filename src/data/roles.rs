@@ -80,7 +80,6 @@ impl<'a> RoleViews<'a> {
         }
     }
 
-    #[allow(dead_code)]
     pub(crate) fn gaps(&self, i: usize) -> &'a [usize] {
         self.gaps.map_or(&[], |list| &list[i])
     }

@@ -105,6 +105,12 @@ impl TaskIndex {
         self.numbers.get(id).or_else(|| self.numbers.get(&spelled_alike()?)).copied()
     }
 
+    /// Later ids move up.
+    pub(crate) fn remove(&mut self, number: usize) {
+        self.numbers.remove(&self.ids.remove(number));
+        self.numbers.values_mut().filter(|other| **other > number).for_each(|other| *other -= 1);
+    }
+
     pub(crate) fn ids(&self) -> &[TaskId] {
         &self.ids
     }

@@ -7,8 +7,8 @@ use crate::error::{Result, ensure};
 
 impl<'a> Batch<'a> {
     /// Gives each row of a [count](crate::models::Family::Count) its exposure, such as the days
-    /// over which it was counted. The expected count is in proportion to it. Rows to forecast that
-    /// have none get the count for an exposure of 1.
+    /// over which it was counted. The expected count is in proportion to it. If the training rows had
+    /// exposures, rows to forecast need them too: 1 gives a rate.
     ///
     /// # Errors
     /// If their number is wrong, or one is not from 1e-30 to 1e30.

@@ -30,37 +30,10 @@ pub struct Forecast {
     pub upper: Array1<f64>,
     /// Whether the row's task had any row to learn from. If not, the forecast is the prior's.
     pub known: Array1<bool>,
-    /// Whether the row has a level, of a category or of the second factor, that training did not.
+    /// Whether the row has a level, of a category or of a grouping, that nothing is known of.
     /// A category that had one level changes no forecast, and only
     /// [`Encoded::unseen`](crate::models::Encoded::unseen) reports on it.
     pub unseen_level: Array1<bool>,
-}
-
-pub(super) struct RowForecast {
-    /// The mean, the variance and the two ends.
-    pub numbers: [f64; 4],
-    pub known: bool,
-    pub unseen_level: bool,
-}
-
-impl Forecast {
-    pub(super) fn from_rows(rows: &[RowForecast]) -> Result<Self> {
-        ensure::finite(
-            "a forecast overflowed; rescale the data",
-            rows.iter().flat_map(|row| &row.numbers),
-        )?;
-        let [mean, variance, lower, upper] =
-            [0, 1, 2, 3].map(|j| rows.iter().map(|row| row.numbers[j]).collect());
-        let known = rows.iter().map(|row| row.known).collect();
-        Ok(Self {
-            mean,
-            variance,
-            lower,
-            upper,
-            known,
-            unseen_level: rows.iter().map(|row| row.unseen_level).collect(),
-        })
-    }
 }
 
 /// One named effect on the linear predictor, in the user's units. A category's levels are compared
@@ -92,12 +65,24 @@ pub struct Effect {
     pub interval: Option<[f64; 2]>,
     /// In a summary: the standard deviation of the effect between tasks.
     pub task_sd: Option<f64>,
+    /// In a summary: how well the standard error is itself known, by Satterthwaite's approximation.
+    pub degrees_of_freedom: Option<f64>,
+    /// In a summary: the chance of an estimate this far from 0, were the true effect 0.
+    pub p_value: Option<f64>,
 }
 
 impl Effect {
     pub(super) fn new(name: String, mean: f64, error: Option<(f64, [f64; 2])>) -> Self {
         let (standard_error, interval) = error.unzip();
-        Self { name, mean, standard_error, interval, task_sd: None }
+        Self {
+            name,
+            mean,
+            standard_error,
+            interval,
+            task_sd: None,
+            degrees_of_freedom: None,
+            p_value: None,
+        }
     }
 }
 

@@ -29,6 +29,7 @@ mod traits;
 mod transform;
 mod validation;
 
+pub use crate::shards::Shards;
 pub use baselines::{Alone, Pooled, PooledFit};
 pub use forecast::{Effect, Forecast};
 pub use landscape::{ConstraintSet, Factors, Landscape, LandscapeFit, LandscapeObjective, Start};
@@ -38,8 +39,9 @@ pub use moments::{
 pub use optimize::{Curvature, Minimum, Objective, Optimizer};
 pub use projected_ols::ProjectedOls;
 pub use random_effects::{
-    Candidate, Direction, DriftSummary, FactorSummary, Outlier, Prior, RandomEffects,
-    RandomEffectsFit, Shards, Spread, Summary, Warning,
+    Candidate, Curve, CurveSummary, Direction, DriftSummary, FactorSummary, LikelihoodRatio,
+    Outlier, Prior, RandomEffects, RandomEffectsFit, Scale, SeasonSummary, Spread, Summary,
+    Warning,
 };
 pub use task_model::TaskModel;
 pub use traits::{BoxedEstimator, Estimator, Transfer};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::random_effects::{PosteriorV1, PosteriorV2};
+use super::random_effects::{PosteriorV1, PosteriorV2, PosteriorV3};
 use super::{Alone, PooledFit, ProjectedOls, TaskModel};
 use crate::error::Result;
 use crate::geometry::Subspace;
@@ -13,26 +13,21 @@ stored_forms! {
 
     pub(crate) struct AloneV1 { intercept: bool, dimension: Option<usize> }
 
-    pub(crate) enum TaskModelV1 {
+    pub(crate) enum TaskModelForm<Posterior> {
         Point { slopes: Vector, intercept: Real, rank: Option<usize> },
-        Posterior(PosteriorV1),
-    }
-
-    pub(crate) enum TaskModelV2 {
-        Point { slopes: Vector, intercept: Real, rank: Option<usize> },
-        Posterior(PosteriorV2),
+        Posterior(Posterior),
     }
 }
 
-serde_via_stored!(ProjectedOls, Alone, PooledFit, TaskModel after [TaskModelV1]);
+serde_via_stored!(ProjectedOls, Alone, PooledFit, TaskModel after [TaskModelForm<PosteriorV1>, TaskModelForm<PosteriorV2>]);
 
-impl Migrate<TaskModelV2> for TaskModelV1 {
-    fn migrate(self) -> Result<TaskModelV2> {
+impl<Old: Migrate<PosteriorV3>> Migrate<TaskModelForm<PosteriorV3>> for TaskModelForm<Old> {
+    fn migrate(self) -> Result<TaskModelForm<PosteriorV3>> {
         Ok(match self {
             Self::Point { slopes, intercept, rank } => {
-                TaskModelV2::Point { slopes, intercept, rank }
+                TaskModelForm::Point { slopes, intercept, rank }
             }
-            Self::Posterior(posterior) => TaskModelV2::Posterior(posterior.into()),
+            Self::Posterior(posterior) => TaskModelForm::Posterior(posterior.migrate()?),
         })
     }
 }
@@ -80,12 +75,12 @@ impl Stored for PooledFit {
 
 impl Stored for TaskModel {
     const NAME: &'static str = "TaskModel";
-    type Form = TaskModelV2;
+    type Form = TaskModelForm<PosteriorV3>;
 
     fn store(&self) -> Self::Form {
         match &self.posterior {
-            Some(posterior) => TaskModelV2::Posterior(PosteriorV2::of(posterior)),
-            None => TaskModelV2::Point {
+            Some(posterior) => TaskModelForm::Posterior(PosteriorV3::of(posterior)),
+            None => TaskModelForm::Point {
                 slopes: Vector::of(&self.slopes),
                 intercept: Real(self.intercept),
                 rank: self.rank,
@@ -95,8 +90,8 @@ impl Stored for TaskModel {
 
     fn restore(stored: Self::Form) -> Result<Self> {
         match stored {
-            TaskModelV2::Posterior(posterior) => Self::of(posterior.restore()?),
-            TaskModelV2::Point { slopes, intercept, rank } => {
+            TaskModelForm::Posterior(posterior) => Self::of(posterior.restore()?),
+            TaskModelForm::Point { slopes, intercept, rank } => {
                 let d = slopes.len();
                 require(d >= rank.unwrap_or(0), "no fewer slopes than the rank")?;
                 Self::point(slopes.array(d)?, intercept.0, rank)

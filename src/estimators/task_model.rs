@@ -1,10 +1,10 @@
 //! The fitted model of one task.
 
-use ndarray::{Array1, ArrayView1, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, Axis};
 use rand::Rng;
 
 use super::forecast::{Effect, Forecast, check_level};
-use super::random_effects::Posterior;
+use super::random_effects::Adapted;
 use crate::data::{AsBatch, AsRow, Batch, Family, column_of};
 use crate::error::{Error, Result, ensure};
 use crate::linalg::kernels::{self, flat};
@@ -28,7 +28,7 @@ pub struct TaskModel {
     pub(super) slopes: Array1<f64>,
     pub(super) intercept: f64,
     pub(super) rank: Option<usize>,
-    pub(super) posterior: Option<Posterior>,
+    pub(super) posterior: Option<Adapted>,
 }
 
 /// Leaves out the task's rows.
@@ -69,21 +69,22 @@ impl TaskModel {
         Ok(Self { slopes, intercept, rank, posterior: None })
     }
 
-    pub(super) fn of(posterior: Posterior) -> Result<Self> {
-        let (intercept, slopes) = split(&posterior)?;
+    pub(super) fn of(posterior: Adapted) -> Result<Self> {
+        let (intercept, slopes) = posterior.coefficients()?;
         Ok(Self { slopes, intercept, rank: None, posterior: Some(posterior) })
     }
 
-    fn posterior(&self) -> Result<&Posterior> {
+    fn posterior(&self) -> Result<&Adapted> {
         self.posterior.as_ref().ok_or(NO_POSTERIOR)
     }
 
     /// The kind of target. A point estimate's is Gaussian.
     pub fn family(&self) -> Family {
-        self.posterior.as_ref().map_or(Family::Gaussian, |each| each.population.response.family)
+        self.posterior.as_ref().map_or(Family::Gaussian, Adapted::family)
     }
 
-    /// The d slopes.
+    /// The d slopes. Under random effects they are on the fit's [`Scale`](super::Scale), and curves, levels
+    /// and a path add to them.
     pub fn slopes(&self) -> ArrayView1<'_, f64> {
         self.slopes.view()
     }
@@ -112,15 +113,9 @@ impl TaskModel {
     pub fn predict(&self, x: impl AsBatch) -> Result<Array1<f64>> {
         let x = x.as_batch()?;
         if let Some(posterior) = &self.posterior {
-            posterior.population.check(x)?;
-            if !posterior.population.is_linear() {
-                let means = (0..x.len())
-                    .map(|i| posterior.predict(x, i))
-                    .collect::<Result<Array1<f64>>>()?;
-                return ensure::finite("a prediction overflowed; rescale the data", &means)
-                    .map(|()| means);
-            }
+            return posterior.ask(x)?.means();
         }
+        Family::Gaussian.check_roles(x)?;
         x.require_complete(self.slopes.len())?;
         let mut features = vec![0.0; self.slopes.len()];
         let predictions = x.map_rows(1, |row, out| {
@@ -138,12 +133,24 @@ impl TaskModel {
     /// As [`predict`](Self::predict), or if there is no posterior, a weight is 0, or the level is
     /// not between 0 and 1.
     pub fn forecast(&self, x: impl AsBatch, level: f64) -> Result<Forecast> {
-        let (posterior, x) = (self.posterior()?, x.as_batch()?);
-        posterior.population.check(x)?;
-        check_level(level)?;
-        Forecast::from_rows(
-            &(0..x.len()).map(|i| posterior.forecast(x, i, level)).collect::<Result<Vec<_>>>()?,
-        )
+        self.posterior()?.ask(x.as_batch()?)?.forecast(level)
+    }
+
+    /// For each row, the target's quantile at each of these probabilities, such as 0.1, 0.5 and 0.9.
+    /// Those of a single yes or no are of its chance.
+    ///
+    /// # Errors
+    /// As [`forecast`](Self::forecast), for each probability.
+    pub fn quantiles(&self, x: impl AsBatch, probabilities: &[f64]) -> Result<Array2<f64>> {
+        self.posterior()?.ask(x.as_batch()?)?.quantiles(probabilities)
+    }
+
+    /// For each row, the chance of each [value](super::Summary::values) of an ordinal target.
+    ///
+    /// # Errors
+    /// As [`forecast`](Self::forecast), or if the family is another.
+    pub fn chances(&self, x: impl AsBatch) -> Result<Array2<f64>> {
+        self.posterior()?.ask(x.as_batch()?)?.chances()
     }
 
     /// The logarithm of each row's predictive probability or density at its target.
@@ -151,14 +158,7 @@ impl TaskModel {
     /// # Errors
     /// As [`update`](Self::update), or if a weight is 0.
     pub fn log_density(&self, x: impl AsBatch, y: impl AsRow) -> Result<Array1<f64>> {
-        let (posterior, x) = (self.posterior()?, x.as_batch()?);
-        posterior.population.check(x)?;
-        let y = column_of(&y, "targets", x.len())?;
-        self.family().check(x, flat(&y), |i| i)?;
-        let logs = (0..x.len())
-            .map(|i| posterior.log_density(x, i, y[i]))
-            .collect::<Result<Array1<f64>>>()?;
-        ensure::finite("a target is too far from its forecast to score", &logs).map(|()| logs)
+        self.posterior()?.ask(x.as_batch()?)?.log_density(y)
     }
 
     /// The intercept and the slopes by name, with intervals of probability `level`. O(d^2).
@@ -181,8 +181,8 @@ impl TaskModel {
     /// Takes in n x d more features and their n targets. The result is that of adapting to all
     /// rows at once.
     ///
-    /// For Gaussian targets the cost stops growing at d rows, with drift too if the rows come in
-    /// order of time. A task of any other family keeps its N rows, and an update costs O(N d^2).
+    /// For plain Gaussian targets the cost stops growing at d rows. A task that drifts takes its latest
+    /// row at a constant cost, on average. Any other keeps its N rows, and an update costs O(N d^2).
     ///
     /// # Errors
     /// If there is no posterior, the shapes are wrong, a number is missing or not finite, or a
@@ -190,7 +190,7 @@ impl TaskModel {
     pub fn update(&mut self, x: impl AsBatch, y: impl AsRow) -> Result<()> {
         let (posterior, x) = (self.posterior.as_mut().ok_or(NO_POSTERIOR)?, x.as_batch()?);
         posterior.update(x, &column_of(&y, "targets", x.len())?)?;
-        (self.intercept, self.slopes) = split(posterior)?;
+        (self.intercept, self.slopes) = posterior.coefficients()?;
         Ok(())
     }
 
@@ -201,10 +201,4 @@ impl TaskModel {
     pub fn update_row(&mut self, x: impl AsRow, y: f64) -> Result<()> {
         self.update(Batch::from(x.as_row()?), [y])
     }
-}
-
-/// The intercept and the slopes.
-fn split(posterior: &Posterior) -> Result<(f64, Array1<f64>)> {
-    let (all, offset) = (posterior.coefficients()?, posterior.population.scaling.offset());
-    Ok((all.slice(s![..offset]).sum(), all.slice(s![offset..]).to_owned()))
 }

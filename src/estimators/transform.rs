@@ -57,6 +57,9 @@ pub(super) fn whitener(gram: ArrayView2<'_, f64>) -> Result<Array2<f64>> {
 pub(super) fn seen_and_unseen(gram: ArrayView2<'_, f64>) -> Result<(Array2<f64>, Array2<f64>)> {
     /// A Gram matrix holds its small eigenvalues only to about epsilon times the largest.
     const DEPENDENT: f64 = 1e-13;
+    if gram.is_empty() {
+        return Ok((gram.to_owned(), gram.to_owned()));
+    }
     let (mut matrix, lengths) = linalg::correlations(gram);
     // This sorts the zero columns last, apart from the combinations.
     matrix.diag_mut().zip_mut_with(&lengths, |entry, &length| *entry -= f64::from(length == 0.0));

@@ -41,6 +41,7 @@ mod tests;
 #[cfg(test)]
 mod tests_of_lines;
 mod tridiagonal;
+pub(crate) mod vector;
 mod wide;
 
 #[cfg(not(feature = "lapack"))]

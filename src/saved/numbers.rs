@@ -110,6 +110,10 @@ impl Vector {
         self.0.len()
     }
 
+    pub(crate) fn whole(self) -> Vec<f64> {
+        self.0.into_iter().map(|entry| entry.0).collect()
+    }
+
     pub(crate) fn sized(self, length: usize) -> Result<Vec<f64>> {
         require(self.len() == length, "lists whose lengths agree")?;
         Ok(self.0.into_iter().map(|value| value.0).collect())

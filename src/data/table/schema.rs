@@ -205,7 +205,6 @@ impl Schema {
         self.spans().flat_map(|span| span.features.skip(usize::from(!span.is_category)))
     }
 
-    #[allow(dead_code)]
     /// For each feature, the share of the training rows that had it: as their level, or not as a gap.
     pub(crate) fn shares(&self) -> Vec<f64> {
         let shares = |encoding: &Encoding| match encoding {
@@ -215,6 +214,18 @@ impl Schema {
             Encoding::Texts { levels, .. } => levels.shares(),
         };
         self.columns.iter().flat_map(|(_, of)| shares(of).into_iter().take(of.width())).collect()
+    }
+
+    /// A number that differs between schemas that would encode a table differently.
+    pub(crate) fn digest(&self) -> u32 {
+        let fills = self.columns.iter().filter_map(|(_, encoding)| match encoding {
+            Encoding::Number { fill, missing, .. } if *missing > 0.0 => Some(format!("{fill:.9e}")),
+            _ => None,
+        });
+        let levels = self.groupings().flat_map(|(_, levels)| levels.iter().cloned());
+        let texts = self.names().into_iter().chain(fills).chain(levels);
+        let mix = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+        texts.fold(0, |hash, text| text.bytes().chain([0]).fold(hash, mix))
     }
 
     /// The features that the column of this name became.

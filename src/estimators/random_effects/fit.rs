@@ -1,32 +1,29 @@
 //! The result of fitting random effects.
 
-use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ndarray::{Array1, Array2, ArrayRef1};
 
-use super::model::parameters::{Shape, Spread};
+use super::comparison::LikelihoodRatio;
+use super::forecast::adapted::Adapted;
+use super::forecast::questions::Asked;
+use super::forecast::served::Served;
 use super::outliers::{Outlier, outliers};
-use super::predict::posterior::Posterior;
+use super::own::parameters::{Shape, Spread};
 use super::prior::Prior;
 use super::search::selection::Candidate;
 use super::summary::{Notes, Summary};
 use crate::control::FitReport;
-use crate::data::{
-    AsBatch, AsRow, Batch, Encoded, Table, TaskId, TaskIndex, Tasks, collect_ids, column_of,
-};
-use crate::error::{Result, ensure};
-use crate::estimators::forecast::check_level;
+use crate::data::{AsBatch, AsRow, Batch, Encoded, Table, TaskId, Tasks, collect_ids, column_of};
+use crate::error::{Error, Result};
 use crate::estimators::{Forecast, TaskModel, Transfer};
 use crate::geometry::Subspace;
-use crate::linalg::parallel;
 
 /// The result of [`RandomEffects`](super::RandomEffects): a [`Prior`], and what is known of each
 /// task. It can be [read](Self::summary), and [served](Self::update).
 ///
-/// It keeps up to d + 2 transformed rows of each Gaussian task, and all rows of a task that drifts
-/// or is of another family. So does its saved form. To ship a small model that holds no training
+/// It keeps each task's rows, or for a plain Gaussian model up to d + 2 transformed ones. So does its
+/// saved form. [`forget`](Self::forget) removes a task. To ship a small model that holds no training
 /// rows, take [`prior`](Self::prior).
 ///
 /// ```
@@ -49,63 +46,6 @@ pub struct RandomEffectsFit {
     pub(super) candidates: Vec<Candidate>,
     pub(super) notes: Notes,
     pub(super) served: Arc<Served>,
-}
-
-/// Every task's posterior. Each is worked out when it is first asked for, and kept for the next
-/// time as long as the budget lasts.
-pub(super) struct Served {
-    pub index: TaskIndex,
-    pub tasks: Vec<Posterior>,
-    stranger: Posterior,
-    kept_bytes: AtomicUsize,
-}
-
-impl Served {
-    pub(super) fn new(prior: &Prior, index: TaskIndex, tasks: Vec<Posterior>) -> Arc<Self> {
-        Arc::new(Self {
-            index,
-            tasks,
-            stranger: Posterior::empty(&prior.population),
-            kept_bytes: 0.into(),
-        })
-    }
-
-    fn posterior(&self, task: Option<usize>) -> Result<Cow<'_, Posterior>> {
-        let posterior = task.map_or(&self.stranger, |j| &self.tasks[j]);
-        if posterior.belief_bytes().is_none() {
-            if self.kept_bytes.load(Relaxed) > posterior.population.budget.bytes() {
-                return Ok(Cow::Owned(posterior.clone()));
-            }
-            posterior.coefficients()?;
-            self.kept_bytes.fetch_add(posterior.belief_bytes().unwrap_or(0), Relaxed);
-        }
-        Ok(Cow::Borrowed(posterior))
-    }
-
-    fn update(&mut self, id: &TaskId, x: Batch<'_>, y: &ArrayRef1<f64>) -> Result<()> {
-        let (mut new, known) = (self.stranger.clone(), self.index.find(id));
-        let posterior = known.map_or(&mut new, |j| &mut self.tasks[j]);
-        let before = known.and(posterior.belief_bytes()).unwrap_or(0);
-        posterior.update(x, y)?;
-        let others = self.kept_bytes.get_mut().saturating_sub(before);
-        if others > posterior.population.budget.bytes() {
-            posterior.forget_belief();
-        }
-        self.kept_bytes = (others + posterior.belief_bytes().unwrap_or(0)).into();
-        if known.is_none() && new.history.len() > 0 {
-            self.index.insert(id);
-            self.tasks.push(new);
-        }
-        Ok(())
-    }
-}
-
-impl Clone for Served {
-    fn clone(&self) -> Self {
-        let (index, tasks, stranger) =
-            (self.index.clone(), self.tasks.clone(), self.stranger.clone());
-        Self { index, tasks, stranger, kept_bytes: self.kept_bytes.load(Relaxed).into() }
-    }
 }
 
 impl RandomEffectsFit {
@@ -132,7 +72,7 @@ impl RandomEffectsFit {
         self.prior.covariance()
     }
 
-    /// The noise variance: by maximum likelihood, unless that is [on its floor](Self::noise_at_floor).
+    /// The noise variance, on the fit's scale: the likeliest, unless that is [on its floor](Self::noise_at_floor).
     pub fn noise_variance(&self) -> f64 {
         self.prior.noise_variance()
     }
@@ -169,10 +109,28 @@ impl RandomEffectsFit {
     }
 
     /// The marginal log-likelihood of the training tasks, in the user's units, constants included.
-    /// It is approximate for yes/no targets, for counts, and with a second factor that is not nested.
-    /// For Student's t it is a lower bound.
+    /// With [`reml`](super::RandomEffects::reml) it is the restricted one. It is approximate for the
+    /// discrete families. For Student's t, and for hundreds of crossed levels, it is a lower bound.
     pub fn log_likelihood(&self) -> f64 {
         -self.report.objective
+    }
+
+    /// Tests the richer of two fits against the poorer, which it must hold as a special case. Both need
+    /// a fixed rank and spread, and the same rows.
+    ///
+    /// # Errors
+    /// If they do not, if they have as many parameters, or if their restricted likelihoods are of
+    /// different columns.
+    pub fn compare(&self, other: &Self) -> Result<LikelihoodRatio> {
+        let targets = |fit: &Self| {
+            let (population, scaling) = (&fit.prior.population, fit.prior.population.scaling());
+            ((population.family.family(), population.scale()), scaling.y_unit)
+        };
+        let (own, theirs) = (targets(self), targets(other));
+        let has_one_form = self.prior.has_intercept() == other.prior.has_intercept();
+        let are_alike =
+            own.0 == theirs.0 && (!has_one_form || (own.1 / theirs.1 - 1.0).abs() < 1e-9);
+        LikelihoodRatio::of([self, other].map(|fit| (fit.notes, fit.log_likelihood())), are_alike)
     }
 
     /// How the best start ended. Its objective is the negative log-likelihood.
@@ -185,8 +143,8 @@ impl RandomEffectsFit {
         Summary::of(&self.prior.population, self.shape, self.notes, &self.report)
     }
 
-    /// The rows of these tasks that lie far from their task's fit, the farthest first. Yes/no
-    /// targets, counts and drifting tasks have none.
+    /// The rows of these tasks that lie far from their task's fit, the farthest first. Among counts,
+    /// trials and the rows of a drifting task, they are those that the fit counted for less.
     ///
     /// # Errors
     /// If the tasks have other features than the fit.
@@ -208,43 +166,77 @@ impl RandomEffectsFit {
         self.served.index.ids()
     }
 
-    /// Whether this id is among them. The integer 9 and the text `"9"` are different ids.
+    /// Whether this id is among them. The integer 9 and the text `"9"` are one id.
     pub fn knows(&self, id: impl Into<TaskId>) -> bool {
         self.served.index.find(&id.into()).is_some()
     }
 
-    /// The posterior of a known task, with its coefficients; `None` for any other id.
+    /// The posterior of a known task, with its coefficients. There is none where
+    /// [`try_task`](Self::try_task) gives an error.
     pub fn task(&self, id: impl Into<TaskId>) -> Option<TaskModel> {
-        let posterior = self.served.posterior(Some(self.served.index.find(&id.into())?));
-        TaskModel::of(posterior.ok()?.into_owned()).ok()
+        self.try_task(id).ok()
     }
 
-    /// Gives a known or a new task more rows. Its forecasts are then those of adapting to all its
-    /// rows. The prior stays as it is, until a [refit](super::RandomEffects::warm_start).
+    /// The same, with the reason if there is none.
+    ///
+    /// # Errors
+    /// If the id is not known, or the task's rows are too large to work with.
+    pub fn try_task(&self, id: impl Into<TaskId>) -> Result<TaskModel> {
+        let (id, population) = (id.into(), self.prior.population.clone());
+        let task = self
+            .served
+            .index
+            .find(&id)
+            .ok_or_else(|| Error::Custom(format!("no task has the id {id}")))?;
+        let posterior = self.served.posterior(&population, Some(task))?.into_owned();
+        TaskModel::of(Adapted { population, posterior })
+    }
+
+    /// Gives a known or a new task more rows. They teach its own effects, and those of its levels. A
+    /// level that training did not have is learned for all tasks. All else stays as it is, until a
+    /// [refit](super::RandomEffects::warm_start).
     ///
     /// # Errors
     /// As [`TaskModel::update`], whose cost this has.
     pub fn update(&mut self, id: impl Into<TaskId>, x: impl AsBatch, y: impl AsRow) -> Result<()> {
         let x = x.as_batch()?;
         let y = column_of(&y, "targets", x.len())?;
-        Arc::make_mut(&mut self.served).update(&id.into(), x, &y)
+        Arc::make_mut(&mut self.served).update(&mut self.prior.population, &id.into(), x, &y)
+    }
+
+    /// Removes a task's id and rows, and returns whether it was known. It is then forecast as a stranger.
+    /// What it added to the prior in training stays there until a refit.
+    pub fn forget(&mut self, id: impl Into<TaskId>) -> bool {
+        let task = self.served.index.find(&id.into());
+        task.inspect(|&task| {
+            Arc::make_mut(&mut self.served).forget(&mut self.prior.population, task)
+        })
+        .is_some()
+    }
+
+    fn ask<'a>(
+        &'a self,
+        x: Batch<'a>,
+        ids: impl IntoIterator<Item: Into<TaskId>>,
+    ) -> Result<Asked<'a>> {
+        let (ids, population) = (collect_ids(ids, x.len())?, &*self.prior.population);
+        Asked::new(population, x, move |question| {
+            self.served.answer(population, (x, &ids), question)
+        })
     }
 
     /// Predicts n x d rows with their n ids: from the posterior for a [known](Self::knows) task,
     /// and from the prior for any other.
     ///
     /// # Errors
-    /// If the shapes are wrong, or an entry is missing or not finite.
+    /// If the shapes are wrong, an entry is missing or not finite, or the rows lack the times or the
+    /// exposures that the training rows had.
     pub fn predict(
         &self,
         x: impl AsBatch,
         ids: impl IntoIterator<Item: Into<TaskId>>,
     ) -> Result<Array1<f64>> {
-        let x = x.as_batch()?;
-        let predictions =
-            self.by_id(x, collect_ids(ids, x.len())?, &|task, i| task.predict(x, i))?;
-        ensure::finite("a prediction overflowed; rescale the data", &predictions)?;
-        Ok(predictions.into())
+        self.ask(x.as_batch()?, ids)?.means()
     }
 
     /// As [`predict`](Self::predict), with variances and intervals; see [`TaskModel::forecast`].
@@ -257,34 +249,45 @@ impl RandomEffectsFit {
         ids: impl IntoIterator<Item: Into<TaskId>>,
         level: f64,
     ) -> Result<Forecast> {
-        check_level(level)?;
-        let x = x.as_batch()?;
-        let forecast = |task: &Posterior, i: usize| task.forecast(x, i, level);
-        Forecast::from_rows(&self.by_id(x, collect_ids(ids, x.len())?, &forecast)?)
+        self.ask(x.as_batch()?, ids)?.forecast(level)
     }
 
-    /// `answer` for each row under its task's posterior.
-    fn by_id<T: Send>(
+    /// [`TaskModel::quantiles`], for rows with their ids.
+    ///
+    /// # Errors
+    /// As that and [`predict`](Self::predict).
+    pub fn quantiles(
         &self,
-        x: Batch<'_>,
-        ids: Vec<TaskId>,
-        answer: &(dyn Fn(&Posterior, usize) -> Result<T> + Sync),
-    ) -> Result<Vec<T>> {
-        self.prior.population.check(x)?;
-        let mut order: Vec<(Option<usize>, usize)> =
-            ids.iter().enumerate().map(|(i, id)| (self.served.index.find(id), i)).collect();
-        order.sort_unstable();
-        let groups: Vec<_> = order.chunk_by(|a, b| a.0 == b.0).collect();
-        let answer_group = |g: usize| -> Result<Vec<(usize, T)>> {
-            let task = self.served.posterior(groups[g][0].0)?;
-            groups[g].iter().map(|&(_, i)| Ok((i, answer(&task, i)?))).collect()
-        };
-        let groups = parallel::map(groups.len(), groups.len() / 4, answer_group)
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?;
-        let mut answers: Vec<(usize, T)> = groups.into_iter().flatten().collect();
-        answers.sort_unstable_by_key(|answer| answer.0);
-        Ok(answers.into_iter().map(|answer| answer.1).collect())
+        x: impl AsBatch,
+        ids: impl IntoIterator<Item: Into<TaskId>>,
+        probabilities: &[f64],
+    ) -> Result<Array2<f64>> {
+        self.ask(x.as_batch()?, ids)?.quantiles(probabilities)
+    }
+
+    /// [`TaskModel::log_density`], for rows with their targets and ids.
+    ///
+    /// # Errors
+    /// As that and [`predict`](Self::predict).
+    pub fn log_density(
+        &self,
+        x: impl AsBatch,
+        y: impl AsRow,
+        ids: impl IntoIterator<Item: Into<TaskId>>,
+    ) -> Result<Array1<f64>> {
+        self.ask(x.as_batch()?, ids)?.log_density(y)
+    }
+
+    /// [`TaskModel::chances`], for rows with their ids.
+    ///
+    /// # Errors
+    /// As that and [`predict`](Self::predict).
+    pub fn chances(
+        &self,
+        x: impl AsBatch,
+        ids: impl IntoIterator<Item: Into<TaskId>>,
+    ) -> Result<Array2<f64>> {
+        self.ask(x.as_batch()?, ids)?.chances()
     }
 }
 

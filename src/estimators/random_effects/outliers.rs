@@ -1,8 +1,9 @@
 //! Rows that lie far from their task's fit.
 
-use super::predict::population::Population;
-use super::predict::posterior::residuals;
-use crate::data::{Family, Tasks};
+use super::forecast::history::History;
+use super::forecast::population::Population;
+use super::forecast::posterior::Posterior;
+use crate::data::Tasks;
 use crate::error::Result;
 use crate::linalg::parallel;
 
@@ -31,27 +32,24 @@ pub struct Outlier {
 const FAR: f64 = 6.0;
 
 pub(super) fn outliers(population: &Population, tasks: &Tasks) -> Result<Vec<Outlier>> {
-    let family = population.response.family;
+    let is_judged = population.path.is_some() || population.family.discrete().is_some();
+    // A fit of normal noise holds a row's own square in that noise, which would hide it.
+    let hiding = if population.family.is_exact() { (tasks.rows() as f64).recip() } else { 0.0 };
     let of_task = |j: usize| -> Result<Vec<Outlier>> {
         let task = tasks.task(j);
-        let rows = population.rows(task.batch(), &task.y())?;
-        if family.is_discrete() || population.drift.is_some() {
-            return Ok(Vec::new());
-        }
-        let residuals = residuals(population, &rows);
-        let mut sizes: Vec<f64> = residuals.iter().map(|residual| residual.abs()).collect();
+        let history = History {
+            kept: population.rows(task.batch(), &task.y())?,
+            ..History::empty(population)
+        };
+        let residuals = Posterior::new(history).residuals(population)?;
+        let mut sizes: Vec<f64> = residuals.iter().map(|residual| residual.0.abs()).collect();
         sizes.sort_by(f64::total_cmp);
         let least = if sizes.len() > 3 { FAR * sizes[sizes.len() / 2] } else { 0.0 };
-        let outlier = |(i, residual): (usize, f64)| {
-            // A Gaussian fit's noise holds this row's own square, which would hide it.
-            let own = if family == Family::Gaussian {
-                residual * residual / tasks.rows() as f64
-            } else {
-                0.0
-            };
-            let outlier =
-                Outlier { row: task.origin(i), residual: residual / (1.0 - own).max(0.01).sqrt() };
-            (residual.abs() >= least && outlier.residual.abs() >= FAR).then_some(outlier)
+        let outlier = |(i, (own, is_wild)): (usize, (f64, bool))| {
+            let residual =
+                if is_judged { own } else { own / (1.0 - hiding * own * own).max(0.01).sqrt() };
+            let is_far = if is_judged { is_wild } else { own.abs() >= least };
+            (is_far && residual.abs() >= FAR).then_some(Outlier { row: task.origin(i), residual })
         };
         Ok(residuals.into_iter().enumerate().filter_map(outlier).collect())
     };

@@ -4,11 +4,18 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayRef1};
 
-use super::data::scaling::Scaling;
-use super::model::parameters::Parameters;
-use super::predict::guard::Guard;
-use super::predict::population::Population;
-use super::predict::posterior::Posterior;
+use super::design::Design;
+use super::design::contrasts::contrasts;
+use super::design::scale::Transform;
+use super::design::scaling::Scaling;
+use super::forecast::adapted::Adapted;
+use super::forecast::history::History;
+use super::forecast::levels::Messages;
+use super::forecast::population::Population;
+use super::forecast::posterior::Posterior;
+use super::own::kinds::Kinds;
+use super::own::parameters::Parameters;
+use super::summary::Curve;
 use crate::data::{AsBatch, AsRow, Batch, Encoded, Family, Schema, Table, column_of};
 use crate::error::{Error, Result, ensure};
 use crate::estimators::{Effect, TaskModel, Transfer};
@@ -26,8 +33,8 @@ use crate::linalg;
 /// alone. So `adapt` averages the posteriors under nine priors, each weighted by how well it
 /// explains the new task's rows. Eight move a share from 0 to 1 of the slopes' variance evenly onto
 /// all directions, and one is wide enough for a task unlike any seen. A fitted prior also lets the
-/// task of Gaussian targets have its own noise variance, and takes all starting weights from held-out
-/// tasks.
+/// task have its own noise variance or a level far from all others, and takes all starting weights from held-out tasks. Where tasks
+/// drift, the priors differ in how much they drift instead.
 ///
 /// # Intervals
 /// A fitted prior knows how well its own parameters are determined, and widens its intervals to
@@ -78,8 +85,10 @@ impl Prior {
         ensure::positive("noise_variance", noise)?;
         let parameters =
             Parameters { factor, ..Parameters::fixed(column_of(&mean, "means", p)?, noise) };
-        let guard = Guard::even(noise, [noise + parameters.variances().sum(); 2]);
-        Self::of(Population::known(Scaling::identity(p - offset, intercept), parameters, guard))
+        let kinds = Kinds::even(noise, [noise + parameters.variances().sum(); 2], None);
+        let design =
+            Design::linear(Scaling::identity(p - offset, intercept), Some(Transform::NONE));
+        Self::of(Population::known(design, parameters, kinds))
     }
 
     pub(super) fn of(mut population: Population) -> Result<Self> {
@@ -94,13 +103,13 @@ impl Prior {
     /// If their number is wrong, or one is negative or not finite.
     pub fn with_spread(&self, variances: impl AsRow) -> Result<Self> {
         let (mut population, scaling) =
-            (Population::clone(&self.population), &self.population.scaling);
-        let mut spread = column_of(&variances, "variances", scaling.coefficients())?;
+            (Population::clone(&self.population), self.population.scaling());
+        let mut spread = column_of(&variances, "variances", scaling.linear())?;
         spread.iter().try_for_each(|&variance| ensure::non_negative("a variance", variance))?;
         spread.zip_mut_with(&scaling.units(), |variance, &unit| {
             *variance = if unit > 0.0 { *variance / unit / unit } else { 0.0 }
         });
-        population.parameters.spread = spread;
+        population.parameters.spread.slice_mut(ndarray::s![..spread.len()]).assign(&spread);
         Self::of(population)
     }
 
@@ -114,20 +123,20 @@ impl Prior {
 
     /// The number of features, d.
     pub fn dimension(&self) -> usize {
-        self.population.scaling.dimension()
+        self.population.scaling().dimension()
     }
 
     /// Whether the coefficients begin with an intercept, so that there are p = d + 1 and not d.
     pub fn has_intercept(&self) -> bool {
-        self.population.scaling.intercept
+        self.population.scaling().intercept
     }
 
     /// The p coefficients' mean: lme4's fixed effects.
     pub fn mean(&self) -> Array1<f64> {
-        self.population.scaling.mean_to_user(self.population.parameters.mean.view())
+        self.population.scaling().mean_to_user(self.population.parameters.mean.view())
     }
 
-    /// The matrix L, p x r. For a second factor's levels, see [`level_effects`](Self::level_effects).
+    /// The matrix L, p x r. For a grouping's levels, see [`level_effects`](Self::level_effects).
     pub fn factor(&self) -> Array2<f64> {
         self.population.user_factor()
     }
@@ -144,12 +153,13 @@ impl Prior {
     /// # Errors
     /// If it would pass the fit's [`Budget`](crate::control::Budget).
     pub fn covariance(&self) -> Result<Array2<f64>> {
-        let Population { scaling, parameters, budget, .. } = &*self.population;
-        let p = scaling.coefficients();
+        let Population { design: Design { scaling, .. }, parameters, budget, .. } =
+            &*self.population;
+        let p = scaling.linear();
         budget.admit(&[p, p], "use `factor` and `spread_variances`")?;
         let mut covariance = linalg::gram(self.factor().t());
         // A standard axis moves few of the user's coefficients: its own, and the intercept.
-        for (j, variance) in parameters.spread.iter().enumerate() {
+        for (j, variance) in parameters.spread.iter().enumerate().take(p) {
             let axis = Array1::from_shape_fn(p, |i| if i == j { variance.sqrt() } else { 0.0 });
             let moved = scaling.to_user(axis.view()).into_iter().enumerate();
             let moved: Vec<_> = moved.filter(|entry| entry.1 != 0.0).collect();
@@ -174,12 +184,12 @@ impl Prior {
 
     /// The kind of target.
     pub fn family(&self) -> Family {
-        self.population.response.family
+        self.population.family.family()
     }
 
     /// How the columns became features, if the tasks came from a table.
     pub fn schema(&self) -> Option<&Schema> {
-        self.population.schema.as_ref()
+        self.population.design.schema.as_ref()
     }
 
     /// A new table as rows to adapt to or to forecast; see [`Schema::encode`].
@@ -194,37 +204,71 @@ impl Prior {
         self.schema().ok_or(none)?.encode(table)
     }
 
-    /// The shrunk effect of each level of the second factor that had a row, in the order of their
-    /// numbers, with 95% intervals. A level that has no name goes by its number.
+    /// The curve of a column that has one, with a band of probability `level`. The
+    /// [summary](super::Summary::curves) lists those. Columns without names are `x0`, `x1`, ...
+    ///
+    /// # Errors
+    /// If the column has no curve, or the level is not between 0 and 1.
+    pub fn curve(&self, column: &str, level: f64) -> Result<Curve> {
+        Curve::of(&self.population, column, level)
+    }
+
+    /// The shrunk effect of each level that had a row, with 95% intervals: grouping by grouping, and in the
+    /// order of their numbers. A level that has no name goes by its number. With several groupings it is
+    /// `grouping=level`, and a slope that varies with it is `level:column`.
     pub fn level_effects(&self) -> Vec<Effect> {
         const HALF_WIDTH: f64 = 1.959_963_984_540_054;
-        let Some(factor) = &self.population.factor else { return Vec::new() };
-        let (names, unit) = (
-            self.schema().and_then(|schema| schema.groupings().next()),
-            self.population.scaling.y_unit,
-        );
-        let effect = |level: usize| {
-            let effect = factor.seen(level)?.effect;
-            let (mean, sd) = (unit * effect.mean, unit * effect.variance.sqrt());
-            let name = names
-                .and_then(|(_, names)| names.get(level).cloned())
-                .unwrap_or_else(|| level.to_string());
-            Some(Effect::new(
-                name,
-                mean,
-                Some((sd, [mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd])),
-            ))
+        let (Some(levels), design) = (&self.population.levels, &self.population.design) else {
+            return Vec::new();
         };
-        (0..factor.levels.len()).filter_map(effect).collect()
+        let (scaling, mut effects) = (&design.scaling, Vec::new());
+        let (all, none) =
+            (Vec::from_iter(contrasts(scaling, self.schema())), vec![0.0; scaling.linear()]);
+        for (g, grouping) in levels.groupings.iter().enumerate() {
+            let names = self.schema().and_then(|schema| schema.groupings().nth(grouping.source));
+            let prefix = if design.groupings > 1 {
+                format!("{}=", design.grouping_name(grouping.source))
+            } else {
+                String::new()
+            };
+            let slopes =
+                grouping.slopes.iter().map(|&j| &all[j]).filter(|slope| !slope.is_reference);
+            let parts =
+                [(String::new(), 1.0, if scaling.intercept { &all[0].weights } else { &none })]
+                    .into_iter();
+            let parts: Vec<_> = parts
+                .chain(slopes.map(|slope| (format!(":{}", slope.name), 0.0, &slope.weights)))
+                .collect();
+            for key in
+                (0..levels.slots[g].len()).filter(|&key| levels.slot((g, key as u64)).is_some())
+            {
+                let name = names
+                    .and_then(|names| names.1.get(key).cloned())
+                    .unwrap_or_else(|| key.to_string());
+                let (mean, covariance) = levels.posterior((g, key as u64), &Messages::new());
+                effects.extend(parts.iter().map(|(suffix, level, z)| {
+                    let along = Array1::from_iter(grouping.loadings(*level, z)) * scaling.y_unit;
+                    let (mean, sd) =
+                        (along.dot(&mean), covariance.dot(&along).dot(&along).max(0.0).sqrt());
+                    Effect::new(
+                        format!("{prefix}{name}{suffix}"),
+                        mean,
+                        Some((sd, [mean - HALF_WIDTH * sd, mean + HALF_WIDTH * sd])),
+                    )
+                }));
+            }
+        }
+        effects
     }
 }
 
 impl Transfer for Prior {
     /// The posterior. With no rows it is the prior. O(n d^2 + m^2 d) for m = min(n, d).
     fn adapt_batch(&self, x: Batch<'_>, y: &ArrayRef1<f64>) -> Result<TaskModel> {
-        let mut posterior = Posterior::empty(&self.population);
-        posterior.update(x, y)?;
-        TaskModel::of(posterior)
+        let posterior = Posterior::new(History::empty(&self.population));
+        let mut adapted = Adapted { population: self.population.clone(), posterior };
+        adapted.update(x, y)?;
+        TaskModel::of(adapted)
     }
 
     fn subspace(&self) -> Option<&Subspace> {

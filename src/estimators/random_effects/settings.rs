@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::design::scale::Scale;
 use super::fit::RandomEffectsFit;
-use super::model::parameters::{Shape, Spread};
-use super::predict::population::Population;
+use super::forecast::population::Population;
+use super::own::parameters::{Shape, Spread};
 use super::search::selection::Candidate;
+use super::summary::Notes;
 use crate::control::Budget;
 use crate::data::{Family, Tasks};
 use crate::error::{Error, Result, ensure};
@@ -19,13 +21,17 @@ use crate::error::{Error, Result, ensure};
 /// that never varies in training has a slope of 0 in every new task too. A row of weight w has
 /// 1 / w of the noise variance.
 ///
-/// The same model takes [yes/no, count and heavy-tailed targets](Self::family), a
-/// [second factor](crate::geometry::Batch::with_levels) and [drift](Self::drift).
+/// The same model takes every [`family`](Self::family) of target, any number of
+/// [groupings](crate::models::Table::factor), and [drift and seasons](Self::drift), in any combination.
+/// On a [`Table`](crate::models::Table) it also finds [`curves`](Self::curves), interactions and the
+/// target's [`scale`](Self::scale), where the evidence supports them. A plain matrix stays linear unless asked.
 ///
-/// Past 200 features, the slopes' mean and L get normal priors whose widths held-out tasks choose,
-/// as they do between a unit for each column and one for all. Time and memory are then linear in d.
-/// Tables with under three rows a column are shrunk too, unless the rank and the spread are fixed.
-/// A fit with both fixed and its guard off stays plain maximum likelihood.
+/// With both its rank and its spread fixed, it is the *textbook* model: straight lines on the plain
+/// scale, by maximum likelihood unless [`reml`](Self::reml) is asked for. Otherwise it chooses, under the
+/// restricted likelihood.
+///
+/// Where rows are few for the columns, the slopes' mean and L get normal priors whose widths held-out tasks
+/// choose. Time and memory are then linear in d. A textbook fit with its guard off is never shrunk.
 ///
 /// With m = min(rows, d) for a task, one evaluation costs O(sum m d r), or O(sum m^2 d) with a
 /// diagonal spread. The result is deterministic, and depends on neither the order of the rows nor
@@ -56,7 +62,14 @@ pub struct RandomEffects {
     pub(super) max_iterations: usize,
     pub(super) budget: Budget,
     pub(super) family: Family,
-    pub(super) drift: bool,
+    pub(super) reml: Option<bool>,
+    /// Each grouping, with a column whose slope varies with it.
+    slopes: Vec<(String, String)>,
+    curves: Option<bool>,
+    surface: Option<bool>,
+    pub(super) scale: Option<Scale>,
+    drift: Option<bool>,
+    pub(super) seasons: Option<Vec<f64>>,
     /// Whether the rows' levels count, if they have any.
     pub(super) factor: bool,
     pub(super) earlier: Option<Earlier>,
@@ -68,7 +81,7 @@ pub(super) struct Earlier {
     pub population: Arc<Population>,
     pub shape: Shape,
     pub candidates: Vec<Candidate>,
-    pub noise_at_floor: bool,
+    pub notes: Notes,
 }
 
 impl PartialEq for Earlier {
@@ -91,7 +104,13 @@ impl Default for RandomEffects {
             max_iterations: 1000,
             budget: Budget::default(),
             family: Family::Gaussian,
-            drift: false,
+            reml: None,
+            slopes: Vec::new(),
+            curves: None,
+            surface: None,
+            scale: None,
+            drift: None,
+            seasons: None,
             factor: true,
             earlier: None,
         }
@@ -110,6 +129,7 @@ impl RandomEffects {
             .rank(0)
             .spread(Spread::None)
             .guard(false)
+            .drift(false)
     }
 
     /// The kind of target. Default Gaussian.
@@ -118,17 +138,63 @@ impl RandomEffects {
         Self { family, ..self }
     }
 
-    /// Whether each task's level may drift smoothly through its rows'
-    /// [times](crate::geometry::Batch::with_times). Default off. It is kept only if it forecasts the
-    /// tasks' latest rows better. It needs Gaussian targets and no second factor.
+    /// Whether the variances maximise the restricted likelihood, which allows for the fitted means, and
+    /// [`log_likelihood`](RandomEffectsFit::log_likelihood) is that one: lme4's `REML = TRUE`. By default
+    /// only a fit that chooses its rank or spread does so, and it reports the plain likelihood.
+    #[must_use]
+    pub fn reml(self, reml: bool) -> Self {
+        Self { reml: Some(reml), ..self }
+    }
+
+    /// Lets a column's slope vary with a [grouping](crate::models::Table::factor) too: lme4's
+    /// `(1 + column | grouping)`. Call it once for each pair. A grouping's effects may be correlated.
+    #[must_use]
+    pub fn slope(mut self, grouping: &str, column: &str) -> Self {
+        self.slopes.push((grouping.to_owned(), column.to_owned()));
+        self
+    }
+
+    /// Whether a column may have a curve in place of a straight line, and tasks their own curves. Each is
+    /// kept only if the evidence supports it. Default on for a table, unless the rank and spread are fixed.
+    #[must_use]
+    pub fn curves(self, curves: bool) -> Self {
+        Self { curves: Some(curves), ..self }
+    }
+
+    /// The same for the smooth surface in all columns that catches their interactions. By default it
+    /// follows [`curves`](Self::curves).
+    #[must_use]
+    pub fn surface(self, surface: bool) -> Self {
+        Self { surface: Some(surface), ..self }
+    }
+
+    /// The scale of a target that is never negative, under the Gaussian and the robust family. Default
+    /// `Auto` for a table, unless the rank and spread are fixed, and otherwise `Plain`.
+    #[must_use]
+    pub fn scale(self, scale: Scale) -> Self {
+        Self { scale: Some(scale), ..self }
+    }
+
+    /// Whether each task may follow a path through its rows' [times](crate::geometry::Batch::with_times):
+    /// a smooth level, a rough one, and seasons. Each is kept only if it forecasts the tasks' latest rows
+    /// better. Default on for a table with a [`time_column`](crate::models::Table::time_column), and off
+    /// otherwise. A textbook fit has the smooth level alone, and the seasons that are named.
     #[must_use]
     pub fn drift(self, drift: bool) -> Self {
-        Self { drift, ..self }
+        Self { drift: Some(drift), ..self }
+    }
+
+    /// The periods of the seasons, in the usual steps between a task's rows: 12 for months, or 24 and 168 for
+    /// hours. Naming any turns drift on, and an empty list allows none. By default they are found.
+    #[must_use]
+    pub fn seasons(self, periods: impl IntoIterator<Item = f64>) -> Self {
+        Self { seasons: Some(periods.into_iter().collect()), ..self }
     }
 
     /// Sets out from an earlier fit, to refit on more rows. What that fit chose is kept, unless the
-    /// settings fix it otherwise: the rank, the spread, the shared columns, the drift and the guard's
-    /// weights. Fit afresh now and then, to choose them again.
+    /// settings fix it otherwise: the rank, the spread, the shared columns, the curves, the scale, the
+    /// path and the guard's weights. Fit afresh now and then, to choose them again. That happens anyway if
+    /// the rows have doubled, in all or in a task.
     ///
     /// Columns from tables are matched by name, so levels may come and go.
     #[must_use]
@@ -137,7 +203,7 @@ impl RandomEffects {
             population: fit.prior.population.clone(),
             shape: fit.shape,
             candidates: fit.candidates.clone(),
-            noise_at_floor: fit.notes.noise_at_floor,
+            notes: fit.notes,
         };
         Self { earlier: Some(earlier), ..self }
     }
@@ -209,6 +275,63 @@ impl RandomEffects {
         Self { budget, ..self }
     }
 
+    pub(super) fn is_textbook(&self) -> bool {
+        self.rank.is_some() && self.spread.is_some()
+    }
+
+    /// Whether any task is held out: to choose the shape, or for the guard.
+    pub(super) fn holds_out(&self) -> bool {
+        !self.is_textbook() || self.guard
+    }
+
+    /// Whether curves and a scale are chosen unasked.
+    pub(super) fn chooses_terms(&self, tasks: &Tasks) -> bool {
+        tasks.schema().is_some() && !self.is_textbook()
+    }
+
+    pub(super) fn has_curves(&self, tasks: &Tasks) -> bool {
+        self.curves.unwrap_or(self.chooses_terms(tasks))
+    }
+
+    pub(super) fn has_surface(&self, tasks: &Tasks) -> bool {
+        self.surface.unwrap_or(self.has_curves(tasks))
+    }
+
+    fn names_a_season(&self) -> bool {
+        self.seasons.as_ref().is_some_and(|periods| !periods.is_empty())
+    }
+
+    pub(super) fn drifts(&self, tasks: &Tasks) -> bool {
+        let has_column = tasks.schema().is_some_and(|schema| schema.time_column().is_some());
+        self.drift.unwrap_or(has_column || self.names_a_season())
+    }
+
+    /// Each grouping's number with each feature whose slope varies with it.
+    pub(super) fn slopes_by_grouping(&self, tasks: &Tasks) -> Result<Vec<(usize, usize)>> {
+        let mut slopes = Vec::new();
+        for (grouping, column) in &self.slopes {
+            let refuse = |name: &String, problem: &str| Error::Column {
+                name: name.clone(),
+                problem: problem.to_owned(),
+            };
+            let schema = tasks.schema().ok_or_else(|| {
+                refuse(column, "these tasks came from a matrix, and have no names")
+            })?;
+            let number = schema.groupings().position(|of| of.0 == grouping);
+            let number = number.ok_or_else(|| {
+                refuse(grouping, "is no grouping of the table, so no slope can vary with it")
+            })?;
+            let features = schema.features_of(column)?;
+            if features.is_empty() {
+                return Err(refuse(column, "is a grouping, and has no slope"));
+            }
+            slopes.extend(features.map(|j| (number, j)));
+        }
+        slopes.sort_unstable();
+        slopes.dedup();
+        Ok(slopes)
+    }
+
     /// For each feature, whether it has one slope for all tasks.
     pub(super) fn shared_features(&self, tasks: &Tasks) -> Result<Vec<bool>> {
         const NO_NAMES: Error = Error::Unsupported {
@@ -243,17 +366,31 @@ impl RandomEffects {
         self.shared_features(tasks)?;
         let restarts = self.restarts.unwrap_or(0);
         ensure::range("restarts", restarts as f64, restarts <= 10_000, "at most 10000")?;
-        let roles = tasks.pooled().batch().roles;
-        let (what, alternative) = match self.drift {
-            true if roles.times.is_none() => {
-                ("drift needs the rows' times", "give them through the `Table` or the `Batch`")
-            }
-            true if self.family != Family::Gaussian => {
-                ("drift is for Gaussian targets only", "turn drift off")
-            }
-            true if roles.levels.is_some() => {
-                ("drift does not go with a second factor", "leave out one of the two")
-            }
+        self.slopes_by_grouping(tasks)?;
+        for &period in self.seasons.iter().flatten() {
+            ensure::positive("a period", period)?;
+            ensure::range(
+                "a period",
+                period,
+                period >= 2.0,
+                "at least 2 usual steps, or the times cannot show it",
+            )?;
+        }
+        ensure::range(
+            "the number of periods",
+            self.seasons.iter().flatten().count() as f64,
+            self.seasons.iter().flatten().count() <= 4,
+            "at most 4",
+        )?;
+        let (what, alternative) = match self.drifts(tasks) {
+            true if tasks.pooled().times().is_none() => (
+                "drift and seasons need the rows' times",
+                "give them through the `Table` or the `Batch`",
+            ),
+            false if self.names_a_season() => (
+                "a season is a part of the drift, which is off",
+                "leave out one of the two settings",
+            ),
             _ => return Ok(()),
         };
         Err(Error::Unsupported { what, alternative })

@@ -2,28 +2,30 @@ use ndarray::{Array1, Array2, s};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::data::design::Design;
-use super::data::scaling::Scaling;
-use super::data::shards::Peers;
-use super::data::task_rows::TaskRows;
-use super::model::evidence::Sample;
-use super::model::parameters::Parameters;
-use super::rows::response::Response;
-use super::rows::working::Working;
+use super::design::Design;
+use super::design::scaling::Scaling;
+use super::evidence::compressed::{Compressed, GaussianRows};
+use super::evidence::sample::Sample;
+use super::own::parameters::Parameters;
 use super::*;
-use crate::data::{Family, Tasks};
+use crate::data::{Task, Tasks};
 use crate::geometry::gaussian;
 use crate::linalg;
+use crate::shards::Peers;
+
+fn standard(scaling: &Scaling, task: Task<'_>) -> Array2<f64> {
+    let mut rows = Design::linear(scaling.clone(), None).rows(task.batch(), |_| 0.0).features;
+    rows.slice_mut(s![.., -1]).assign(&task.y());
+    rows
+}
 
 /// The textbook formula, with each task's covariance formed from its uncompressed rows.
-fn obvious_value(tasks: &Tasks, design: &Design<'_>, parameters: &Parameters) -> f64 {
+fn obvious_value(tasks: &Tasks, design: &Compressed<'_>, parameters: &Parameters) -> f64 {
     let p = parameters.mean.len();
     let covariance =
         parameters.factor.t().dot(&parameters.factor) + Array2::from_diag(&parameters.spread);
-    let of_task = |task: crate::models::Task<'_>| {
-        let rows = TaskRows::new(&design.scaling, Family::Gaussian, task.batch(), task.targets());
-        let (y, rows): (Array1<f64>, _) =
-            (rows.marks.iter().map(|mark| mark.target).collect(), rows.features);
+    let of_task = |task: Task<'_>| {
+        let (y, rows) = (task.y().to_owned(), standard(&design.scaling, task));
         let z = rows.slice(s![.., ..p]);
         let eigen = linalg::eigen(
             (z.dot(&covariance).dot(&z.t()) + Array2::<f64>::eye(task.rows()) * parameters.noise)
@@ -43,13 +45,20 @@ fn the_fast_likelihood_and_its_gradient_match_the_textbook_formula() {
     let tasks = Tasks::from_rows(gaussian((58, 4), rng), gaussian(58, rng), ids).unwrap();
     let mut scaling = Scaling::of_features(&tasks, true, Peers(None)).unwrap();
     scaling.varies[3] = 0.0;
-    let working = Working::new(&tasks, (0..10).collect(), scaling, Response::GAUSSIAN, Peers(None));
+    let sizes = Vec::from_iter(tasks.iter().map(|task| task.rows()));
+    let rows_of =
+        |j: usize| GaussianRows { rows: standard(&scaling, tasks.task(j)), log_weight: 0.0 };
     for rotate in [false, true] {
-        check_gradients(&tasks, &working.design(rotate).unwrap(), rng);
+        check_gradients(
+            &tasks,
+            &Compressed::new(&scaling, (&sizes, vec![0; 10]), &rows_of, rotate, Peers(None))
+                .unwrap(),
+            rng,
+        );
     }
 }
 
-fn check_gradients(tasks: &Tasks, design: &Design<'_>, rng: &mut Xoshiro256PlusPlus) {
+fn check_gradients(tasks: &Tasks, design: &Compressed<'_>, rng: &mut Xoshiro256PlusPlus) {
     let (sample, varies) = (Sample::all(design).unwrap(), &design.scaling.varies);
     for (spread, variances) in [
         (Spread::None, [0.0; 5]),

@@ -10,10 +10,6 @@ use subspaces::prelude::*;
 use super::made::*;
 use crate::common::*;
 
-fn sigmoid(t: f64) -> f64 {
-    1.0 / (1.0 + (-t).exp())
-}
-
 fn log_factorial(k: f64) -> f64 {
     (2..=k as u64).map(|k| (k as f64).ln()).sum()
 }

@@ -1,12 +1,18 @@
 //! Random effects on data as people have it.
 
 mod awkward;
-mod factor;
+mod curves;
 mod families;
 mod grid;
+mod groupings;
+mod inference;
 mod intervals;
 mod invariance;
+mod levels;
 mod made;
+mod outcomes;
+mod real_data;
+mod seasons;
 mod serving;
 mod shards;
 mod tables;

@@ -78,8 +78,13 @@ fn a_warm_start_reaches_the_cold_optimum_in_a_fraction_of_the_steps() {
         (fit, steps)
     };
     let ((warm, few), (_, many)) =
-        (count(RandomEffects::new().warm_start(&first)), count(RandomEffects::new()));
-    let cold = RandomEffects::new().rank(first.rank()).spread(first.spread()).fit(&tasks).unwrap();
+        (count(RandomEffects::new().reml(true).warm_start(&first)), count(RandomEffects::new()));
+    let cold = RandomEffects::new()
+        .rank(first.rank())
+        .spread(first.spread())
+        .reml(true)
+        .fit(&tasks)
+        .unwrap();
     assert!(
         5 * few < many && (warm.log_likelihood() - cold.log_likelihood()).abs() < 1e-3,
         "{few} of {many}"
@@ -105,8 +110,13 @@ fn a_warm_start_follows_columns_by_name_and_takes_a_new_level() {
     let [before, after] =
         [before, after].map(|table| Tasks::from_table(&table, &data.y, &data.ids).unwrap());
     let first = RandomEffects::new().fit(&before).unwrap();
-    let warm = RandomEffects::new().warm_start(&first).fit(&after).unwrap();
-    let cold = RandomEffects::new().rank(first.rank()).spread(first.spread()).fit(&after).unwrap();
+    let warm = RandomEffects::new().reml(true).warm_start(&first).fit(&after).unwrap();
+    let cold = RandomEffects::new()
+        .rank(first.rank())
+        .spread(first.spread())
+        .reml(true)
+        .fit(&after)
+        .unwrap();
     assert_close(&[warm.log_likelihood()], &[cold.log_likelihood()], 1e-6);
 }
 
@@ -127,4 +137,30 @@ fn validation_scores_each_task_and_names_the_odd_ones() {
         &[score.rmse, score.log_loss.unwrap()],
         1e-12,
     );
+}
+
+#[test]
+fn a_warm_start_from_tasks_of_one_row_is_as_good_as_a_cold_one() {
+    let data = made(60, 12, &[2.0, 1.0], &mut rng(8));
+    let firsts = Vec::from_iter((0..720).step_by(12));
+    let early =
+        Tasks::from_rows(data.x.select(Axis(0), &firsts), pick(&data.y, &firsts), 0..60).unwrap();
+    let warm = RandomEffects::new()
+        .warm_start(&RandomEffects::new().fit(&early).unwrap())
+        .fit(&data.tasks())
+        .unwrap();
+    assert_close(&warm.predict(&data.x, &data.ids).unwrap(), &data.forecasts().mean.to_vec(), 1e-3);
+}
+
+#[test]
+fn a_new_task_fifteen_deviations_out_is_no_worse_than_alone() {
+    let rng = &mut rng(9);
+    let fit = RandomEffects::new().fit(&made(40, 10, &[1.0, 0.3], rng).tasks()).unwrap();
+    let errors = [0; 200].map(|_| {
+        let new = made(1, 2, &[0.0, 0.3], rng);
+        fit.adapt(&new.x, &new.y + 15.0).unwrap().intercept() - 16.0
+    });
+    // Even with its slope known, two rows would leave the task alone an error of 0.71.
+    let error = rms(&Array1::from(errors.to_vec()));
+    assert!(error < 1.2, "{error}");
 }

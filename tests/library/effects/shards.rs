@@ -111,3 +111,35 @@ fn a_lost_worker_ends_the_fit_with_its_error() {
         );
     }
 }
+
+#[test]
+fn groupings_curves_a_scale_and_a_season_run_across_workers() {
+    let rng = &mut rng(4);
+    let data = made(18, 48, &[0.5, 0.0], rng);
+    let (items, mut walks) = (normal(5, rng), normal((18, 48), rng) * 0.3);
+    walks.accumulate_axis_inplace(ndarray::Axis(1), |last, next| *next += last);
+    let predictor = |i: usize| {
+        items[i * i % 7 % 5]
+            + data.x[(i, 0)].abs() * 2.0
+            + 2.0 * f64::from(i % 4 == 1)
+            + walks[(i / 48, i % 48)]
+    };
+    let y =
+        ((&data.y - &data.mean) * 0.1 + ndarray::Array1::from_shape_fn(864, predictor) / 3.0).exp();
+    let table = data
+        .table()
+        .factor("item", (0..864).map(|i| i * i % 7 % 5))
+        .number("t", Vec::from_iter((0..864).map(|i| f64::from(i % 48))));
+    let tasks = Tasks::from_table(&table.time_column("t").unwrap(), y, &data.ids).unwrap();
+    let whole = RandomEffects::new().fit(&tasks).unwrap().summary();
+    assert!(
+        whole.scale == Scale::Log && whole.seasons.len() == 1 && whole.curves[0].name == "x0",
+        "{whole}"
+    );
+    let spread = fit_across(&RandomEffects::new(), &tasks, |j| j % 3)[0].summary();
+    assert_eq!(
+        (spread.rank, spread.spread, spread.curves.len()),
+        (whole.rank, whole.spread, whole.curves.len())
+    );
+    assert_close(&[spread.log_likelihood], &[whole.log_likelihood], 1e-5);
+}

@@ -61,3 +61,20 @@ fn a_few_rows_of_thousands_of_columns_fit_within_the_default_budget() {
     let rmse = evaluate(&RandomEffects::new().fit(&tasks).unwrap(), &tasks, 2).unwrap().rmse;
     assert!(rmse < 1.5, "{rmse}");
 }
+
+#[test]
+fn nothing_changes_at_the_column_where_the_search_is_steered_otherwise() {
+    let rng = &mut rng(4);
+    let mut sds = [0.0; 202];
+    sds[0] = 1.0;
+    let mut data = made(100, 30, &sds, rng);
+    data.y = &data.y - &data.x.slice(s![.., 5..]).sum_axis(ndarray::Axis(1));
+    data.x.column_mut(0).mapv_inplace(|x| x * 1e4);
+    let [below, above] = [200, 201].map(|d| {
+        let x = data.x.slice(s![.., ..d]);
+        let fit =
+            RandomEffects::new().fit(&Tasks::from_rows(x, &data.y, &data.ids).unwrap()).unwrap();
+        (fit.predict(x, &data.ids).unwrap(), fit.summary().effects[1].standard_error.unwrap())
+    });
+    assert!(rms(&(below.0 - above.0)) < 0.05 && (below.1 / above.1 - 1.0).abs() < 0.05);
+}

@@ -31,6 +31,15 @@ fn with_times(first: usize, count: usize) -> Table {
         .times(Vec::from_iter((first..first + count).map(|i| (i % 12 + i / 60) as f64)))
 }
 
+fn with_all(first: usize, count: usize) -> Table {
+    let each =
+        |of: fn(usize) -> usize| Vec::from_iter((first..first + count).map(|i| of(i) as f64));
+    Table::new()
+        .number("price", each(|i| i * i % 7))
+        .factor("item", each(|i| i * i % 5))
+        .times(each(|i| i % 12))
+}
+
 fn answers(mut fit: RandomEffectsFit, table: fn(usize, usize) -> Table) -> Result<Vec<f64>> {
     fit.update(1, fit.encode(&table(60, 2))?, [1.0, 0.0])?;
     let forecast = fit.forecast(fit.encode(&table(70, 3))?, [0, 1, 9], 0.9)?;
@@ -72,5 +81,27 @@ pub fn visit_effects(visitor: &mut impl Visitor) -> Result<()> {
     let drifting = fit(RandomEffects::new().drift(true), with_times(0, 48), smooth)?;
     assert!(drifting.summary().drift.is_some());
     visitor.visit("drifting_fit", drifting, |fit| answers(fit, with_times));
+    let bent = (0..144).map(|i| (i * i % 7) as f64 / 3.0 - 1.0).zip(0..).map(
+        |(price, i): (f64, usize)| {
+            (price * price
+                + (i / 12 % 3) as f64 / 2.0
+                + (i * i % 5) as f64 / 4.0
+                + f64::from(i % 4 == 1)
+                + (i * i * i % 11) as f64 / 50.0)
+                .exp()
+        },
+    );
+    let tasks =
+        Tasks::from_table(&with_all(0, 144), Array1::from_iter(bent), (0..144).map(|i| i / 12))?;
+    let settings = RandomEffects::new().scale(Scale::Log).seasons([4.0]).slope("item", "price");
+    let whole = settings.fit(&tasks)?;
+    assert!(!whole.summary().curves.is_empty());
+    visitor.visit("whole_fit", whole, |fit| answers(fit, with_all));
+    let ordered = fit(
+        family(Family::Ordinal),
+        table(0, 48),
+        wave.mapv(|y| (y / 3.0).floor().clamp(0.0, 2.0)),
+    )?;
+    visitor.visit("ordinal_fit", ordered, |fit| answers(fit, table));
     Ok(())
 }

@@ -4,8 +4,8 @@
 //! leaves the noise too small. Held-out tasks set one factor for each.
 
 use crate::error::Result;
-use crate::estimators::random_effects::model::evidence::Sample;
-use crate::estimators::random_effects::model::parameters::{Calibration, Parameters, Shape};
+use crate::estimators::random_effects::evidence::sample::Sample;
+use crate::estimators::random_effects::own::parameters::{Calibration, Parameters, Shape};
 use crate::estimators::{Objective, Optimizer};
 
 /// The loss of held-out tasks, each under its fit, in the logarithms of the two factors.

@@ -8,10 +8,10 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 use super::tuning::DAMPING;
 use crate::error::{Error, Result};
 use crate::estimators::Objective;
-use crate::estimators::random_effects::model::evidence::Sample;
-use crate::estimators::random_effects::model::information::Information;
-use crate::estimators::random_effects::model::metric::Metric;
-use crate::estimators::random_effects::model::parameters::{Parameters, Shape, Spread};
+use crate::estimators::random_effects::evidence::information::Information;
+use crate::estimators::random_effects::evidence::metric::Metric;
+use crate::estimators::random_effects::evidence::sample::Sample;
+use crate::estimators::random_effects::own::parameters::{Parameters, Shape, Spread};
 use crate::linalg::{self, product};
 
 /// Coefficients that share one standard deviation, which is `start + step * coordinate`.
@@ -42,7 +42,7 @@ fn groups(
     shape: Shape,
     origin: &Parameters,
 ) -> Vec<Group> {
-    let (scaling, diagonal) = (&sample.design.scaling, information.diagonal());
+    let (scaling, diagonal) = (&sample.compressed.scaling, information.diagonal());
     let group = |members: Vec<usize>, squares: f64| {
         let (variance, on_mean) =
             (origin.spread[members[0]], members.iter().map(|&i| diagonal[i]).sum());
@@ -63,14 +63,14 @@ fn groups(
 impl<'a> Chart<'a> {
     pub fn new(sample: &'a Sample<'a>, shape: Shape, mut origin: Parameters) -> Result<Self> {
         let (scaling, information) =
-            (&sample.design.scaling, Information::roughly_at(sample, &origin)?);
+            (&sample.compressed.scaling, Information::roughly_at(sample, &origin)?);
         let (inner, rank) = (information.inner(), origin.factor.nrows());
         let explained = inner.diag().sum() + information.diagonal().dot(&origin.spread);
         let damped = inner / information.tasks + Array2::<f64>::eye(rank) * DAMPING;
         let factor_mixing = linalg::inverse_cholesky(damped.view()).ok_or(Error::Numerical {
             what: "the information of the random effects is not finite",
         })?;
-        let mean_ridge = shape.penalty.on_mean(scaling);
+        let mean_ridge = sample.compressed.on_mean(shape.penalty);
         let mean_metric = information.metric(&scaling.has_mean, &mean_ridge)?;
         let factor_ridge = shape.penalty.on_factor(scaling) / damped.diag().mean().unwrap_or(1.0);
         let factor_metric = match rank == 0

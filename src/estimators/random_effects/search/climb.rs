@@ -6,8 +6,8 @@ use super::chart::Chart;
 use super::tuning::*;
 use crate::control::{Control, Termination};
 use crate::error::Result;
-use crate::estimators::random_effects::model::evidence::Sample;
-use crate::estimators::random_effects::model::parameters::{Parameters, Shape};
+use crate::estimators::random_effects::evidence::sample::Sample;
+use crate::estimators::random_effects::own::parameters::{Parameters, Shape};
 use crate::estimators::{Objective, Optimizer};
 
 #[derive(Clone)]

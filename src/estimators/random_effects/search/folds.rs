@@ -6,9 +6,9 @@ use super::start::reshape;
 use super::tuning::*;
 use crate::control::Progress;
 use crate::error::Result;
-use crate::estimators::random_effects::data::design::{Design, FOLDS};
-use crate::estimators::random_effects::model::evidence::Sample;
-use crate::estimators::random_effects::model::parameters::{Parameters, Penalty, Shape, Spread};
+use crate::estimators::random_effects::evidence::compressed::{Compressed, FOLDS};
+use crate::estimators::random_effects::evidence::sample::Sample;
+use crate::estimators::random_effects::own::parameters::{Parameters, Penalty, Shape, Spread};
 
 pub struct Fold<'a> {
     pub training: Sample<'a>,
@@ -46,16 +46,12 @@ impl Contender {
 pub struct Folds<'a>(pub Vec<Fold<'a>>);
 
 impl<'a> Folds<'a> {
-    pub fn of(design: &'a Design<'a>) -> Result<Self> {
-        let enough = if design.scaling.dimension() > WIDE {
-            ENOUGH_HELD_OUT_IF_WIDE
-        } else {
-            ENOUGH_HELD_OUT
-        };
+    pub fn of(compressed: &'a Compressed<'a>) -> Result<Self> {
+        let enough = ENOUGH_HELD_OUT[usize::from(compressed.scaling.dimension() > DENSE_WIDTH)];
         let (mut folds, mut held) = (Vec::new(), 0);
         for fold in 0..FOLDS {
-            let training = Sample::new(design, |k| k % FOLDS != fold)?;
-            let held_out = Sample::new(design, |k| k % FOLDS == fold)?;
+            let training = Sample::new(compressed, |k| compressed.folds[k] != fold)?;
+            let held_out = Sample::new(compressed, |k| compressed.folds[k] == fold)?;
             held += held_out.tasks;
             if training.tasks > 0 && held_out.tasks > 0 {
                 folds.push(Fold { training, held_out });
@@ -80,7 +76,7 @@ impl<'a> Folds<'a> {
             let Fold { training, held_out } = fold;
             let found = climber.rough(training, shape, reshape(training, start, shape)?)?;
             let share = held_out.rows as f64 / training.rows as f64;
-            trial.expected += share * (found.value + shape.variances(&training.design.scaling));
+            trial.expected += share * (found.value + shape.variances(&training.compressed.scaling));
             trial.fits.push(found.parameters);
         }
         let held_out: Vec<_> = self.0.iter().map(|fold| &fold.held_out).zip(&trial.fits).collect();

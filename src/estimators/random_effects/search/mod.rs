@@ -1,10 +1,36 @@
-//! Climbing the evidence, and choosing the model's shape. Tasks are seen only as sums.
+//! The fit, from settings to result. It sees the tasks only as sums, so it runs across workers as it is.
+//!
+//! | step | files |
+//! |---|---|
+//! | a first look at the rows | [`plan`], [`order`], [`calendar`] |
+//! | the one loop: a [`sweep`] over the [`training`] rows, and a [`climb`] | [`rounds`], [`noises`], [`pace`], [`chart`], [`start`], [`restarts`] |
+//! | choosing the terms and the scale, under a simple covariance | [`columns`], [`timing`], [`terms`], [`scales`], [`held_out`], or [`warm`] |
+//! | choosing the rank and the spread | [`selection`], [`folds`], [`calibration`] |
+//! | the kinds of task, and the errors | [`guard`], [`inference`], [`result`] |
 
+mod calendar;
 mod calibration;
 mod chart;
-pub mod climb;
-pub mod folds;
-pub mod restarts;
+mod climb;
+mod columns;
+mod folds;
+mod guard;
+mod held_out;
+mod inference;
+mod noises;
+mod order;
+mod pace;
+pub mod plan;
+mod restarts;
+mod result;
+mod rounds;
+mod scales;
 pub mod selection;
-pub mod start;
-pub mod tuning;
+mod start;
+mod steps;
+mod sweep;
+mod terms;
+mod timing;
+mod training;
+mod tuning;
+mod warm;

@@ -8,8 +8,8 @@ use super::start::{Origin, reshape, scrambled};
 use super::tuning::*;
 use crate::control::Termination;
 use crate::error::Result;
-use crate::estimators::random_effects::model::evidence::Sample;
-use crate::estimators::random_effects::model::parameters::{Parameters, Shape};
+use crate::estimators::random_effects::evidence::sample::Sample;
+use crate::estimators::random_effects::own::parameters::{Parameters, Shape};
 
 impl Climber<'_, '_> {
     /// The best optimum found from `warm` or the origin, and from any restarts.

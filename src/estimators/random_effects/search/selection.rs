@@ -6,8 +6,8 @@ use super::start::Origin;
 use super::tuning::*;
 use crate::control::Progress;
 use crate::error::Result;
-use crate::estimators::random_effects::model::information::Information;
-use crate::estimators::random_effects::model::parameters::{Parameters, Shape, Spread};
+use crate::estimators::random_effects::evidence::information::Information;
+use crate::estimators::random_effects::own::parameters::{Parameters, Shape, Spread};
 
 /// A model that [`RandomEffects`](crate::estimators::RandomEffects) tried while choosing its rank
 /// and spread; see [`candidates`](crate::estimators::RandomEffectsFit::candidates).
@@ -116,7 +116,7 @@ impl Selection<'_, '_, '_> {
     /// Changes the rank by `step` while that helps. Returns the best trial on the way.
     fn walk(&mut self, from: usize, step: isize) -> Result<usize> {
         let training = &self.folds.0[0].training;
-        let most = (training.design.scaling.varies.sum() as usize).min(training.tasks);
+        let most = (training.compressed.scaling.varies.sum() as usize).min(training.tasks);
         let (mut best, mut last, mut failures) = (from, from, 0);
         while self.open.rank && failures < IDLE_RANKS && !self.climber.control.is_cancelled() {
             let shape = self.trials[last].shape;
@@ -158,12 +158,12 @@ impl Selection<'_, '_, '_> {
 
     fn try_other_spreads(&mut self, best: usize) -> Result<()> {
         let (shape, training) = (self.trials[best].shape, &self.folds.0[0].training);
-        let scaling = &training.design.scaling;
+        let scaling = &training.compressed.scaling;
         // A diagonal spread costs m times as much to fit, so a large problem needs a sign of it.
         let slopes = scaling.varying_slopes().sum();
         let is_small = training.entries <= SMALL_PROBLEM && slopes <= FEW_SLOPES;
         if slopes > 1.0
-            && scaling.dimension() <= WIDE
+            && training.compressed.axes.is_none()
             && (is_small
                 || Information::at(training, &self.trials[best].fits[0])?.suggests_diagonal())
         {

@@ -5,10 +5,10 @@ use rand::Rng;
 
 use super::tuning::*;
 use crate::error::Result;
-use crate::estimators::random_effects::data::scatter;
-use crate::estimators::random_effects::model::evidence::Sample;
-use crate::estimators::random_effects::model::information::Information;
-use crate::estimators::random_effects::model::parameters::{
+use crate::estimators::random_effects::evidence::information::Information;
+use crate::estimators::random_effects::evidence::sample::Sample;
+use crate::estimators::random_effects::evidence::scatter;
+use crate::estimators::random_effects::own::parameters::{
     NOISE_FLOOR, Parameters, Penalty, Shape, Spread,
 };
 use crate::geometry::gaussian;
@@ -30,10 +30,10 @@ fn with_best_mean(
     mut parameters: Parameters,
     penalty: Penalty,
 ) -> Result<Parameters> {
-    let scaling = &sample.design.scaling;
-    if sample.design.axes.is_none() && scaling.has_mean.sum() > 0.0 {
+    let scaling = &sample.compressed.scaling;
+    if sample.compressed.axes.is_none() && scaling.has_mean.sum() > 0.0 {
         let (information, ridge) =
-            (Information::at(sample, &parameters)?, penalty.on_mean(scaling));
+            (Information::at(sample, &parameters)?, sample.compressed.on_mean(penalty));
         let gradient = information.score() - &ridge * &parameters.mean;
         parameters.mean += &information.metric(&scaling.has_mean, &ridge)?.solve(&gradient);
     }
@@ -43,7 +43,7 @@ fn with_best_mean(
 impl Origin {
     /// `noise` is the noise variance, if it is known.
     pub fn of(sample: &Sample<'_>, noise: Option<f64>, penalty: Penalty) -> Result<Self> {
-        let (scaling, scatter) = (&sample.design.scaling, &sample.design.scatter);
+        let (scaling, scatter) = (&sample.compressed.scaling, &sample.compressed.scatter);
         let zero = Parameters::fixed(Array1::zeros(scaling.coefficients()), noise.unwrap_or(1.0));
         let mut pooled = with_best_mean(sample, zero, penalty)?;
         if noise.is_some() {
@@ -70,7 +70,7 @@ impl Origin {
 
 /// A start of this shape near the parameters `from`, which have any shape.
 pub fn reshape(sample: &Sample<'_>, from: &Parameters, shape: Shape) -> Result<Parameters> {
-    let scaling = &sample.design.scaling;
+    let scaling = &sample.compressed.scaling;
     let mut start = from.clone().pruned(shape.noise_unit)?;
     let kept = start.factor.nrows().min(shape.rank);
     let dropped = start.factor.slice(s![kept.., ..]).pow2().sum_axis(Axis(0));
@@ -122,7 +122,7 @@ pub fn scrambled(
     shape: Shape,
     rng: &mut dyn Rng,
 ) -> Result<Parameters> {
-    let (scaling, start) = (&sample.design.scaling, reshape(sample, best, shape)?);
+    let (scaling, start) = (&sample.compressed.scaling, reshape(sample, best, shape)?);
     let information = Information::at(sample, &start)?;
     let metric = information.metric(&scaling.varies, &shape.penalty.on_factor(scaling))?;
     let draw: Array2<f64> = gaussian((shape.rank, metric.len()), rng)

@@ -2,118 +2,128 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Family, is_count};
+use super::levels::{MessageV3, halves, restore_messages, store_messages, whole};
+use super::prior::stretch;
 use crate::error::Result;
-use crate::estimators::random_effects::data::block::Block;
-use crate::estimators::random_effects::data::task_rows::{Mark, TaskRows};
-use crate::estimators::random_effects::predict::history::History;
-use crate::estimators::random_effects::predict::posterior::Posterior;
+use crate::estimators::random_effects::forecast::adapted::Adapted;
+use crate::estimators::random_effects::forecast::history::{History, Trained};
+use crate::estimators::random_effects::forecast::population::Population;
+use crate::estimators::random_effects::forecast::posterior::Posterior;
+use crate::estimators::random_effects::own::block::Block;
 use crate::estimators::random_effects::prior::Prior;
+use crate::estimators::random_effects::rows::{Marginal, Mark, Site, TaskRows};
 use crate::saved::{self, Matrix, Real, require, stored_forms};
 
 stored_forms! {
-    pub(super) struct BlockV1 { rows: Matrix, pub count: usize }
+    /// A row of `sites` is a target and a weight.
+    pub struct TrainedV3 { sites: Matrix, scale: Real, stretch: [Real; 3] }
 
-    pub struct PosteriorV1 { prior: Prior, block: BlockV1 }
-
-    /// An unseen level has no number.
-    struct MarkV2 { target: Real, weight: Real, size: Real, time: Real, level: Option<u32> }
-
-    struct KeptV2 { features: Matrix, marks: Vec<MarkV2> }
-
-    pub(super) struct HistoryV2 { block: BlockV1, kept: Option<KeptV2> }
-
-    pub struct PosteriorV2 { prior: Prior, history: HistoryV2 }
-}
-
-impl From<BlockV1> for HistoryV2 {
-    fn from(block: BlockV1) -> Self {
-        Self { block, kept: None }
-    }
-}
-
-impl From<PosteriorV1> for PosteriorV2 {
-    fn from(PosteriorV1 { prior, block }: PosteriorV1) -> Self {
-        Self { prior, history: block.into() }
-    }
-}
-
-impl MarkV2 {
-    fn of(mark: &Mark) -> Self {
-        let [target, weight, size, time] =
-            [mark.target, mark.weight, mark.size, mark.time].map(Real);
-        Self { target, weight, size, time, level: mark.level.try_into().ok() }
+    pub struct HistoryV3 {
+        pub block: Matrix,
+        pub count: usize,
+        pub features: Matrix,
+        /// A row is a target, a weight, a size, a time, and the mean and variance of what is apart.
+        pub marks: Matrix,
+        pub keys: Vec<[u32; 2]>,
+        pub gaps: Vec<Vec<usize>>,
+        pub trained: Option<TrainedV3>,
+        pub told: Vec<MessageV3>,
     }
 
-    fn restore(self, family: Family) -> Result<Mark> {
-        let [target, weight, size, time] = [self.target.0, self.weight.0, self.size.0, self.time.0];
-        let suits = match family {
-            Family::Binary => is_count(target) && is_count(size) && target <= size,
-            Family::Count => is_count(target) && size > 0.0,
-            _ => true,
-        };
+    pub struct PosteriorV3 { pub(super) prior: Prior, pub(super) history: HistoryV3 }
+}
+
+impl HistoryV3 {
+    pub fn of(History { block, kept, trained, told }: &History) -> Self {
+        let mark =
+            |of: &Mark| [of.target, of.weight, of.size, of.time, of.apart.mean, of.apart.variance];
+        let trained = trained.as_ref().map(|of| TrainedV3 {
+            sites: Matrix::of_rows(
+                &Vec::from_iter(of.sites.iter().flat_map(|site| [site.target, site.weight])),
+                2,
+            ),
+            scale: Real(of.scale),
+            stretch: of.stretch.map(Real),
+        });
+        Self {
+            block: Matrix::of(&block.rows),
+            count: block.count,
+            features: Matrix::of(&kept.features),
+            marks: Matrix::of_rows(&Vec::from_iter(kept.marks.iter().flat_map(mark)), 6),
+            keys: kept.keys.iter().copied().map(halves).collect(),
+            gaps: kept.gaps.clone(),
+            trained,
+            told: store_messages(told),
+        }
+    }
+
+    pub fn restore(self, population: &Population) -> Result<History> {
+        let (design, family, n) =
+            (&population.design, population.family.family(), self.features.rows);
+        let width = design.own() + design.shared() + 1;
+        saved::count(self.count as u64)?;
         require(
-            weight > 0.0 && suits,
-            "rows of positive weight, with targets that suit the family",
+            self.block.rows <= self.count.min(width),
+            "no more rows of a task than its count implies",
         )?;
-        Ok(Mark {
-            target,
-            weight,
-            size,
-            time,
-            level: self.level.map_or(usize::MAX, |level| level as usize),
+        require(
+            self.count == 0 || (population.family.is_exact() && population.path.is_none()),
+            "the rows that this model keeps of a task",
+        )?;
+        let has_keys = n.checked_mul(design.groupings) == Some(self.keys.len());
+        require(
+            self.marks.rows == n && has_keys && self.gaps.len() <= n,
+            "a mark and levels for each row",
+        )?;
+        let mark = |&[target, weight, size, time, mean, variance]: &[f64; 6]| {
+            require(
+                weight > 0.0 && family.allows(target, size),
+                "rows of positive weight, with targets that suit the family",
+            )?;
+            Ok(Mark { target, weight, size, time, apart: Marginal { mean, variance } })
+        };
+        let trained = |of: TrainedV3| {
+            let sites = of.sites.into_rows(2)?;
+            let sites = Vec::from_iter(
+                sites.chunks_exact(2).map(|site| Site { target: site[0], weight: site[1] }),
+            );
+            require(sites.len() <= n && of.scale.0 > 0.0, "a site for each training row")?;
+            Ok(Trained { sites, scale: of.scale.0, stretch: stretch(of.stretch)? })
+        };
+        Ok(History {
+            block: Block { rows: self.block.with_columns(width)?, count: self.count },
+            kept: TaskRows {
+                features: self.features.with_columns(design.scaling.linear() + 1)?,
+                marks: self
+                    .marks
+                    .into_rows(6)?
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(mark)
+                    .collect::<Result<_>>()?,
+                keys: self.keys.into_iter().map(whole).collect(),
+                gaps: self.gaps,
+            },
+            trained: self.trained.map(trained).transpose()?,
+            told: restore_messages(
+                self.told,
+                population.levels.as_ref().map_or(&[], |levels| &levels.groupings),
+            )?,
         })
     }
 }
 
-impl HistoryV2 {
-    pub(super) fn of(History { block, kept, .. }: &History) -> Self {
+impl PosteriorV3 {
+    pub(in crate::estimators) fn of(Adapted { population, posterior }: &Adapted) -> Self {
         Self {
-            block: BlockV1 { rows: Matrix::of(&block.rows), count: block.count },
-            kept: (kept.len() > 0).then(|| KeptV2 {
-                features: Matrix::of(&kept.features),
-                marks: kept.marks.iter().map(MarkV2::of).collect(),
-            }),
+            prior: Prior { population: population.clone() },
+            history: HistoryV3::of(&posterior.history),
         }
     }
 
-    pub(super) fn restore(self, prior: &Prior) -> Result<Posterior> {
-        let (population, BlockV1 { rows, count }) = (&prior.population, self.block);
-        let (width, mut history) =
-            (population.scaling.coefficients() + 1, History::empty(population));
-        saved::count(count as u64)?;
-        require(rows.rows == count.min(width), "as many rows of a task as its count implies")?;
-        if let Some(KeptV2 { features, marks }) = self.kept {
-            require(features.rows == marks.len(), "a mark for each row")?;
-            let marks = marks.into_iter().map(|mark| mark.restore(population.response.family));
-            history.extend(
-                population,
-                TaskRows {
-                    features: features.with_columns(width)?,
-                    marks: marks.collect::<Result<_>>()?,
-                },
-            );
-        }
-        let expected = match population.drift {
-            _ if population.response.has_sites() => count == 0,
-            Some(_) => count == history.kept.len(),
-            None => history.len() == 0,
-        };
-        require(expected, "the rows that this model keeps of a task")?;
-        history.block = Block { rows: rows.with_columns(width)?, count };
-        Ok(Posterior::new(population, history))
-    }
-}
-
-impl PosteriorV2 {
-    pub(in crate::estimators) fn of(posterior: &Posterior) -> Self {
-        Self {
-            prior: Prior { population: posterior.population.clone() },
-            history: HistoryV2::of(&posterior.history),
-        }
-    }
-
-    pub(in crate::estimators) fn restore(self) -> Result<Posterior> {
-        self.history.restore(&self.prior)
+    pub(in crate::estimators) fn restore(self) -> Result<Adapted> {
+        let posterior = Posterior::new(self.history.restore(&self.prior.population)?);
+        Ok(Adapted { population: self.prior.population, posterior })
     }
 }

@@ -2,22 +2,24 @@
 
 use ndarray::{Array1, aview1};
 
+use super::terms::{CurveSummary, DriftSummary, FactorSummary, SeasonSummary};
 use super::warning::{Notes, Warning};
 use crate::control::FitReport;
 use crate::data::Family;
 use crate::estimators::Effect;
-use crate::estimators::random_effects::model::parameters::{Root, Shape, Spread};
-use crate::estimators::random_effects::predict::contrasts::{
+use crate::estimators::random_effects::design::contrasts::{
     Contrast, INTERCEPT, contrasts, feature_names,
 };
-use crate::estimators::random_effects::predict::mixture::{self, Normal};
-use crate::estimators::random_effects::predict::population::Population;
-use crate::estimators::random_effects::predict::uncertainty::Uncertainty;
+use crate::estimators::random_effects::design::scale::Scale;
+use crate::estimators::random_effects::family::{Traits, mixture};
+use crate::estimators::random_effects::forecast::population::{Inference, Population};
+use crate::estimators::random_effects::own::parameters::{Root, Shape, Spread};
 use crate::linalg::{self, kernels};
 
 /// A fit of [random effects](crate::estimators::RandomEffects) as a table. Print it, or read its fields.
 ///
-/// Effects are on the linear predictor: the target itself, its log odds, or its log count.
+/// Effects are on the linear predictor: the target on the fit's [`scale`](Self::scale), its log odds,
+/// or its log count.
 ///
 /// ```
 /// use subspaces::{models::Table, prelude::*};
@@ -43,12 +45,16 @@ pub struct Summary {
     pub rows: usize,
     /// As [`RandomEffectsFit::log_likelihood`](crate::estimators::RandomEffectsFit::log_likelihood).
     pub log_likelihood: f64,
+    /// Whether that is the restricted one.
+    pub is_restricted: bool,
+    /// The scale that the effects are on.
+    pub scale: Scale,
     /// The rank that was set or chosen.
     pub rank: usize,
     /// The spread that was set or chosen.
     pub spread: Spread,
-    /// The mean of the intercept and of each slope, with its 95% interval and how much tasks differ
-    /// in it. Past 200 features the means are shrunk, and have no standard error.
+    /// The mean of the intercept and of each slope, with its 95% interval, its p-value, and how much
+    /// tasks differ in it. Where a column has a curve, its slope is that of the curve's best line.
     pub effects: Vec<Effect>,
     /// The shared directions in which tasks differ, widest first.
     pub directions: Vec<Direction>,
@@ -56,58 +62,25 @@ pub struct Summary {
     pub noise_sd: Option<f64>,
     /// The degrees of freedom of Student's t.
     pub degrees_of_freedom: Option<f64>,
-    /// A count of mean m has variance m + this * m^2. It is 0 for Poisson.
+    /// A count of mean m has variance m + this * m^2, so it is 0 for Poisson. Trials have one only if
+    /// their chances vary from row to row: it is one over the beta distribution's precision.
     pub dispersion: Option<f64>,
-    /// The second factor, if the rows had levels.
+    /// The values of an ordinal target, in order.
+    pub values: Vec<f64>,
+    /// The cuts between them: the log odds of an answer up to one, where the predictor is 0.
+    pub cuts: Vec<f64>,
+    /// The first of the groupings, if the rows had levels.
     pub factor: Option<FactorSummary>,
-    /// The tasks' drift, if it was asked for and kept.
+    /// All groupings.
+    pub groupings: Vec<FactorSummary>,
+    /// The curves that the evidence supports, and the surface if it does.
+    pub curves: Vec<CurveSummary>,
+    /// The tasks' drift, if it was tried and kept.
     pub drift: Option<DriftSummary>,
+    /// Their seasons, the shortest first.
+    pub seasons: Vec<SeasonSummary>,
     /// Reasons to read the fit with care.
     pub warnings: Vec<Warning>,
-}
-
-/// A second factor, in a [`Summary`]. [`Prior::level_effects`](crate::estimators::Prior::level_effects)
-/// has each level's effect.
-///
-/// ```
-/// use subspaces::{models::Table, prelude::*};
-///
-/// // Ten raters score the same two wines, and the second is better by 4.
-/// let scores: Vec<f64> = (0..20).map(|i| f64::from(i % 2 * 4) + 0.1 * f64::from(i * i).sin()).collect();
-/// let table = Table::new().factor("wine", (0..20).map(|i| i % 2));
-/// let fit = RandomEffects::new().fit(&Tasks::from_table(&table, &scores, (0..20).map(|i| i / 2))?)?;
-/// let factor = fit.summary().factor.unwrap();
-/// assert!(factor.name == "wine" && (factor.sd - 2.0).abs() < 0.1);
-/// # Ok::<(), subspaces::Error>(())
-/// ```
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct FactorSummary {
-    /// Its column's name, or `(factor)` if it has none.
-    pub name: String,
-    /// The standard deviation between its levels.
-    pub sd: f64,
-}
-
-/// How each task's level [drifts](crate::estimators::RandomEffects::drift), in a [`Summary`].
-///
-/// ```
-/// use subspaces::{models::Table, prelude::*};
-///
-/// // Eight tasks of 30 rows, each at its own place on a slow wave.
-/// let y: Vec<f64> = (0..240).map(|i| (f64::from(i) / 6.0).sin() + 0.02 * f64::from(i * i).sin()).collect();
-/// let table = Table::new().times(Vec::from_iter((0..240).map(|i| f64::from(i % 30))));
-/// let fit = RandomEffects::new().drift(true).fit(&Tasks::from_table(&table, &y, (0..240).map(|i| i / 30))?)?;
-/// assert!(fit.summary().drift.unwrap().half_life > 5.0);
-/// # Ok::<(), subspaces::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct DriftSummary {
-    /// The drift's standard deviation.
-    pub sd: f64,
-    /// The time over which its correlation falls to a half.
-    pub half_life: f64,
 }
 
 /// A direction in which several effects move together from task to task; see [`Summary`].
@@ -153,22 +126,18 @@ impl Direction {
     }
 }
 
-/// The half-width of a 95% interval, in standard errors, where this share of the variance comes from
-/// the differences between tasks. It is Student's t, on Satterthwaite's degrees of freedom.
-fn half_width(uncertainty: &Uncertainty, between: f64, rows: usize) -> f64 {
-    let freedom = (between.powi(2) / uncertainty.freedom
-        + (1.0 - between).powi(2) / rows.max(2) as f64)
-        .recip();
-    let factor = between * uncertainty.task_factor + (1.0 - between) * uncertainty.noise_factor;
-    let part = |(weight, variance): (f64, f64)| Normal {
-        weight,
-        mean: 0.0,
-        sd: (variance * factor).sqrt(),
+/// An effect with this mean, in the user's units, and Student's t for its error.
+fn effect(name: String, mean: f64, inference: Option<Inference>, unit: f64) -> Effect {
+    let Some(Inference { error, freedom, widening, .. }) = inference else {
+        return Effect::new(name, mean, None);
     };
-    mixture::summary(
-        &mixture::student(freedom, 1e-9).into_iter().map(part).collect::<Vec<_>>(),
-        0.95,
-    )[3]
+    let width = unit * error * widening;
+    let reach = width * mixture::quantile(&mixture::student_parts(freedom), 0.975);
+    Effect {
+        degrees_of_freedom: Some(freedom),
+        p_value: Some(mixture::student_tails(freedom, mean / width.max(f64::MIN_POSITIVE))),
+        ..Effect::new(name, mean, Some((unit * error, [mean - reach, mean + reach])))
+    }
 }
 
 impl Summary {
@@ -180,39 +149,38 @@ impl Summary {
     ) -> Self {
         /// Below this many tasks, a standard deviation is uncertain by more than a quarter.
         const FEW_TASKS: usize = 8;
-        /// The Matern correlation is a half at this many of its scales.
-        const HALVING: f64 = 0.969;
-        let Population { scaling, parameters, response, schema, uncertainty, factor, .. } =
-            population;
-        let (unit, root) = (scaling.y_unit, Root::of(parameters));
+        let (scaling, schema, parameters) =
+            (population.scaling(), population.design.schema.as_ref(), &population.parameters);
+        let (unit, root, units) = (scaling.y_unit, Root::of(parameters), scaling.units());
         let (mut effects, mut aliased, mut held_back) = (Vec::new(), Vec::new(), Vec::new());
-        let units = scaling.units();
-        let known = uncertainty.as_ref().filter(|each| !each.mean_root.is_empty());
+        let known = population.uncertainty.as_ref().map_or(&[][..], |each| &each.effects);
         for (i, Contrast { name, weights, offset, is_reference }) in
-            contrasts(scaling, schema.as_ref()).enumerate()
+            contrasts(scaling, schema).enumerate()
         {
-            let mean = offset + unit * parameters.mean.dot(&aview1(&weights));
-            let error = known.filter(|each| each.estimable[i]).map(|each| {
-                let from_levels = factor
-                    .as_ref()
-                    .map_or(0.0, |factor| factor.mean_root.dot(&aview1(&weights)).pow2().sum());
-                let error = unit * (each.variance(&weights) + from_levels).sqrt();
-                let reach = error * half_width(each, each.between[i], notes.rows);
-                (error, [mean - reach, mean + reach])
-            });
+            let (mean, inference) = (
+                offset + unit * parameters.mean.dot(&aview1(&weights)),
+                known.get(i).copied().flatten(),
+            );
             let is_fitted = scaling.has_mean[i] > 0.0 || units[i] == 0.0;
-            if known.is_some() && error.is_none() && !is_reference && is_fitted {
-                aliased.push(name.clone());
-            }
-            held_back.extend(known.is_some_and(|each| each.held_back[i]).then(|| name.clone()));
+            aliased.extend(
+                (!known.is_empty() && inference.is_none() && !is_reference && is_fitted)
+                    .then(|| name.clone()),
+            );
+            held_back.extend(inference.is_some_and(|each| each.is_held_back).then(|| name.clone()));
             let task_sd = Some(unit * kernels::square(&root.times(&weights)).sqrt());
-            effects.push(Effect { task_sd, ..Effect::new(name, mean, error) });
+            effects.push(Effect { task_sd, ..effect(name, mean, inference, unit) });
         }
-        let names = scaling.intercept.then(|| INTERCEPT.to_owned()).into_iter();
-        let names: Vec<String> =
-            names.chain(feature_names(scaling.dimension(), schema.as_ref())).collect();
-        let (family, rank, noise_sd) =
-            (response.family, parameters.factor.nrows(), population.user_noise().sqrt());
+        let mut names = Vec::from_iter(scaling.intercept.then(|| INTERCEPT.to_owned()));
+        names.extend(feature_names(scaling.dimension(), schema));
+        for (basis, columns) in population.design.blocks() {
+            let shapes = population.design.shapes.iter().filter(|shape| columns.contains(&shape.0));
+            let column =
+                basis.spline().map_or(String::new(), |spline| names[spline.feature].clone());
+            names.extend(
+                shapes.map(|shape| format!("{column} (shape {})", shape.0 - columns.start + 1)),
+            );
+        }
+        let rank = parameters.factor.nrows();
         let warnings = [
             (!report.converged()).then_some(Warning::NotConverged(report.termination)),
             (notes.noise_at_floor && !notes.noise_is_confounded).then_some(Warning::NoiseAtFloor),
@@ -223,39 +191,38 @@ impl Summary {
                 .then_some(Warning::Separation(held_back)),
             (notes.tasks < FEW_TASKS).then_some(Warning::FewTasks(notes.tasks)),
         ];
-        let factor_name = || {
-            schema
-                .as_ref()
-                .and_then(|schema| schema.groupings().next())
-                .map_or("(factor)", |factor| factor.0)
-                .to_owned()
-        };
+        let (Traits { degrees_of_freedom, dispersion, values, cuts }, groupings) =
+            (population.family.traits(), FactorSummary::all(population));
+        let directions = parameters
+            .factor
+            .rows()
+            .into_iter()
+            .map(|row| Direction::of(row.to_owned(), &names, unit));
         Self {
-            family,
+            family: population.family.family(),
             tasks: notes.tasks,
             rows: notes.rows,
             log_likelihood: -report.objective,
+            is_restricted: notes.is_restricted,
+            scale: population.scale(),
             rank: shape.rank,
             spread: shape.spread,
             effects,
-            directions: parameters
-                .factor
-                .rows()
-                .into_iter()
-                .map(|row| Direction::of(row.to_owned(), &names, unit))
-                .collect(),
-            noise_sd: (!family.is_discrete()).then_some(noise_sd),
-            degrees_of_freedom: (family == Family::Robust).then(|| response.tail.recip()),
-            dispersion: (family == Family::Count)
-                .then_some(if response.tail > response.least_tail { response.tail } else { 0.0 }),
-            factor: factor.as_ref().map(|factor| FactorSummary {
-                name: factor_name(),
-                sd: unit * factor.variance.sqrt(),
-            }),
-            drift: population.drift.map(|drift| DriftSummary {
-                sd: unit * (drift.ratio * parameters.noise).sqrt(),
-                half_life: HALVING * drift.scale,
-            }),
+            directions: directions.collect(),
+            noise_sd: population
+                .family
+                .discrete()
+                .is_none()
+                .then(|| population.user_noise().sqrt()),
+            degrees_of_freedom,
+            dispersion,
+            values,
+            cuts,
+            factor: groupings.first().cloned(),
+            groupings,
+            curves: CurveSummary::all(population),
+            drift: DriftSummary::of(population),
+            seasons: SeasonSummary::all(population),
             warnings: warnings.into_iter().flatten().collect(),
         }
     }

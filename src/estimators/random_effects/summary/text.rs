@@ -3,7 +3,68 @@
 use std::fmt;
 
 use super::contents::Summary;
+use super::terms::FactorSummary;
 use crate::estimators::digits::short;
+use crate::estimators::random_effects::design::scale::Scale;
+
+impl Summary {
+    /// A line for each part of the model beside its effects.
+    fn terms(&self) -> Vec<String> {
+        let mut lines = Vec::from_iter(
+            self.dispersion
+                .map(|dispersion| format!("dispersion: {} (0 is none)", short(dispersion))),
+        );
+        if self.scale != Scale::Plain {
+            lines.push(format!("scale: effects are on the {} of the target", self.scale));
+        }
+        if !self.cuts.is_empty() {
+            let cuts = self
+                .cuts
+                .iter()
+                .zip(&self.values)
+                .map(|(cut, value)| format!("{} after {value}", short(*cut)));
+            lines.push(format!("cuts: {}", Vec::from_iter(cuts).join(", ")));
+        }
+        for FactorSummary { name, sd, slopes, is_nested, .. } in &self.groupings {
+            let reading = if *is_nested { ", which are each task's own" } else { "" };
+            lines.push(format!("{name}: sd {} between levels{reading}", short(*sd)));
+            lines.extend(
+                slopes
+                    .iter()
+                    .map(|(slope, sd)| format!("{name}:{slope}: sd {} between levels", short(*sd))),
+            );
+        }
+        lines.extend(self.curves.iter().map(|curve| {
+            let own = if curve.is_own { ", and tasks bend in their own ways" } else { "" };
+            format!(
+                "curve in {}: {:.1} degrees of freedom{own}",
+                curve.name, curve.degrees_of_freedom
+            )
+        }));
+        lines.extend(self.drift.map(|drift| {
+            let steps = if drift.step_sd > 0.0 {
+                format!("; and steps of sd {}", short(drift.step_sd))
+            } else {
+                String::new()
+            };
+            format!(
+                "drift: sd {}, half forgotten after {}{steps}",
+                short(drift.sd),
+                short(drift.half_life)
+            )
+        }));
+        lines.extend(self.seasons.iter().map(|season| {
+            let (steps, [common, own]) = (
+                (season.steps * 100.0).round() / 100.0,
+                [season.common_sd, season.own_sd].map(short),
+            );
+            format!(
+                "season: period of {steps} steps, sd {common} in common and {own} of a task's own"
+            )
+        }));
+        lines
+    }
+}
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -16,11 +77,14 @@ impl fmt::Display for Summary {
         )?;
         writeln!(
             f,
-            "rank {}, spread {}, log-likelihood {:.3}\n",
-            self.rank, self.spread, self.log_likelihood
+            "rank {}, spread {}, {}log-likelihood {:.3}\n",
+            self.rank,
+            self.spread,
+            if self.is_restricted { "restricted " } else { "" },
+            self.log_likelihood
         )?;
         let mut lines = vec![
-            ["effect", "mean", "std. error", "95% from", "to", "sd between tasks"]
+            ["effect", "mean", "std. error", "95% from", "to", "sd between tasks", "df", "p"]
                 .map(String::from),
         ];
         lines.extend(self.effects.iter().take(MOST_EFFECTS).map(|effect| {
@@ -28,14 +92,24 @@ impl fmt::Display for Summary {
             let [mean, error, lower, upper, sd] =
                 [Some(effect.mean), effect.standard_error, lower, upper, effect.task_sd]
                     .map(|number| number.map_or_else(String::new, short));
-            [effect.name.replace(char::is_control, " "), mean, error, lower, upper, sd]
+            let freedom =
+                effect.degrees_of_freedom.map_or_else(String::new, |freedom| match freedom {
+                    ..100.0 => format!("{freedom:.1}"),
+                    ..1e6 => format!("{freedom:.0}"),
+                    _ => "many".to_owned(),
+                });
+            let p = effect.p_value.map_or_else(String::new, |p| {
+                if p < 1e-4 { "<0.0001".to_owned() } else { format!("{p:.4}") }
+            });
+            [effect.name.replace(char::is_control, " "), mean, error, lower, upper, sd, freedom, p]
         }));
         let width = |j: usize| lines.iter().map(|line| line[j].chars().count()).max().unwrap_or(0);
-        let widths = [0, 1, 2, 3, 4, 5].map(width);
+        let widths = [0, 1, 2, 3, 4, 5, 6, 7].map(width);
         for line in &lines {
-            write!(f, "{}{}", line[0], " ".repeat(widths[0] - line[0].chars().count()))?;
-            (1..6).try_for_each(|j| write!(f, "  {:>1$}", line[j], widths[j]))?;
-            writeln!(f)?;
+            let mut text =
+                format!("{}{}", line[0], " ".repeat(widths[0] - line[0].chars().count()));
+            text.extend((1..8).map(|j| format!("  {:>1$}", line[j], widths[j])));
+            writeln!(f, "{}", text.trim_end())?;
         }
         let more = self.effects.len().checked_sub(MOST_EFFECTS + 1);
         let mut notes = Vec::from_iter(more.map(|more| format!("and {} more effects", more + 1)));
@@ -46,22 +120,7 @@ impl fmt::Display for Summary {
             ),
             None => format!("noise: sd {}", short(sd)),
         }));
-        notes.extend(
-            self.dispersion
-                .map(|dispersion| format!("dispersion: {} (Poisson's is 0)", short(dispersion))),
-        );
-        notes.extend(
-            self.factor
-                .as_ref()
-                .map(|factor| format!("{}: sd {} between levels", factor.name, short(factor.sd))),
-        );
-        notes.extend(self.drift.map(|drift| {
-            format!(
-                "drift: sd {}, half forgotten after {}",
-                short(drift.sd),
-                short(drift.half_life)
-            )
-        }));
+        notes.extend(self.terms());
         for (number, direction) in (1..).zip(&self.directions) {
             let loadings = direction
                 .loadings

@@ -11,6 +11,10 @@ pub struct Notes {
     pub rows: usize,
     pub noise_at_floor: bool,
     pub noise_is_confounded: bool,
+    /// Whether its log-likelihood is the restricted one.
+    pub is_restricted: bool,
+    /// How many means and variances it has, if it is a textbook fit.
+    pub counts: Option<[usize; 2]>,
 }
 
 /// A reason to read a fit with care. Each prints as a sentence; see [`Summary`](super::Summary).

@@ -1,0 +1,181 @@
+//! From a user's rows to whole standard ones.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, s};
+
+use super::basis::Basis;
+use super::scale::Transform;
+use super::scaling::Scaling;
+use crate::data::{Batch, OwnedBatch, Schema};
+use crate::estimators::random_effects::rows::{Marginal, Mark, TaskRows};
+use crate::linalg::kernels::{flat, flat_mut};
+
+#[derive(Clone, Debug)]
+pub struct Design {
+    pub scaling: Scaling,
+    /// How targets become standard ones, unless they are left as they are.
+    pub transform: Option<Transform>,
+    pub bases: Vec<Arc<Basis>>,
+    /// The columns of w that join z too, each with its factor.
+    pub shapes: Vec<(usize, f64)>,
+    /// How many groupings the rows have.
+    pub groupings: usize,
+    pub schema: Option<Schema>,
+}
+
+impl Design {
+    /// Straight lines in these units.
+    pub fn linear(scaling: Scaling, transform: Option<Transform>) -> Self {
+        Self {
+            scaling,
+            transform,
+            bases: Vec::new(),
+            shapes: Vec::new(),
+            groupings: 0,
+            schema: None,
+        }
+    }
+
+    /// p.
+    pub fn own(&self) -> usize {
+        self.scaling.coefficients()
+    }
+
+    /// q.
+    pub fn shared(&self) -> usize {
+        self.bases.iter().map(|basis| basis.width()).sum()
+    }
+
+    /// Each basis, with its columns in w.
+    pub fn blocks(&self) -> impl Iterator<Item = (&Basis, Range<usize>)> {
+        self.bases.iter().scan(0, |end, basis| {
+            let start = std::mem::replace(end, *end + basis.width());
+            Some((&**basis, start..*end))
+        })
+    }
+
+    pub fn set_shapes(&mut self, shapes: Vec<(usize, f64)>) {
+        let linear = self.scaling.linear();
+        for (mask, own) in [(&mut self.scaling.varies, 1.0), (&mut self.scaling.has_mean, 0.0)] {
+            *mask = mask.iter().copied().take(linear).chain(shapes.iter().map(|_| own)).collect();
+        }
+        self.shapes = shapes;
+    }
+
+    /// From complete rows of the right width.
+    pub fn rows(&self, x: Batch<'_>, y: impl Fn(usize) -> f64) -> TaskRows {
+        let (n, scaling, roles) = (x.len(), &self.scaling, x.roles);
+        let (width, mut copy) = (scaling.linear() + 1, None);
+        let entries = match x.memory_from(0) {
+            entries if entries.len() >= n * scaling.dimension() => entries,
+            _ => flat(&copy.insert(OwnedBatch::gather(x, &Vec::from_iter(0..n))).x),
+        };
+        let mut features = Array2::zeros((n, width));
+        scaling.write_all(entries, flat_mut(&mut features), width);
+        let per_unit = scaling.weight_unit.recip();
+        let mark = |i: usize| Mark {
+            target: self.target(y(i)),
+            weight: x.weight(i) * per_unit,
+            size: roles.size(i),
+            time: roles.time(i).unwrap_or(0.0),
+            apart: Marginal::default(),
+        };
+        let has_gaps = roles.gaps.is_some_and(|gaps| gaps.iter().any(|row| !row.is_empty()));
+        let gaps = |i: usize| roles.gaps(i).iter().map(|j| scaling.offset() + j).collect();
+        let with_levels = if self.groupings > 0 { n } else { 0 };
+        let keys =
+            (0..with_levels).flat_map(|i| (0..self.groupings).map(move |g| roles.level(i, g)));
+        TaskRows {
+            features,
+            marks: (0..n).map(mark).collect(),
+            keys: keys.collect(),
+            gaps: (0..if has_gaps { n } else { 0 }).map(gaps).collect(),
+        }
+    }
+
+    /// A target in standard units.
+    #[inline]
+    pub fn target(&self, y: f64) -> f64 {
+        let Scaling { y_center, y_unit, .. } = self.scaling;
+        self.transform.as_ref().map_or(y, |transform| (transform.forward(y) - y_center) / y_unit)
+    }
+
+    /// Whether a row has a category's level that training did not, and so is a blend of the others.
+    pub fn has_unseen_level(&self, x: Batch<'_>, i: usize) -> bool {
+        let is_blend = |&j: &usize| x.row(i).to_vec()[j].fract() != 0.0;
+        let categories = self.schema.iter().flat_map(Schema::spans).filter(|span| span.is_category);
+        categories
+            .map(|span| span.features.start)
+            .filter(|j| x.roles.gaps(i).contains(j))
+            .any(|j| is_blend(&j))
+    }
+
+    pub fn grouping_name(&self, source: usize) -> &str {
+        self.schema
+            .as_ref()
+            .and_then(|schema| schema.groupings().nth(source))
+            .map_or("(factor)", |of| of.0)
+    }
+
+    /// The rows' w.
+    pub fn shared_columns(&self, rows: &TaskRows) -> Array2<f64> {
+        let mut columns = Array2::zeros((rows.len(), self.shared()));
+        for (basis, span) in self.blocks() {
+            columns.slice_mut(s![.., span]).assign(&basis.columns(rows));
+        }
+        columns
+    }
+
+    /// Rows of z and a spare place, with `more` places between, of which w fills as many as it can.
+    pub fn joined(&self, features: Array2<f64>, shared: &Array2<f64>, more: usize) -> Array2<f64> {
+        let (linear, p, q) = (self.scaling.linear(), self.own(), shared.ncols());
+        if p + more == linear {
+            return features;
+        }
+        let mut whole = Array2::zeros((features.nrows(), p + more + 1));
+        for (i, out) in flat_mut(&mut whole).chunks_exact_mut(p + more + 1).enumerate() {
+            let w = &flat(shared)[i * q..][..q];
+            out[..linear].copy_from_slice(&flat(&features)[i * (linear + 1)..][..linear]);
+            out[linear..].iter_mut().zip(&self.shapes).for_each(|(out, &(j, by))| *out = by * w[j]);
+            out[p..][..q.min(more)].copy_from_slice(&w[..q.min(more)]);
+        }
+        whole
+    }
+
+    /// The variance that a row's predictor gains where it lacks the column that begins at standard
+    /// `feature`. `square` gives the mean square of a combination of the p own coefficients, and `shared`
+    /// are the q others.
+    pub fn gap_variance(
+        &self,
+        feature: usize,
+        square: &dyn Fn(&[f64]) -> f64,
+        shared: &Array1<f64>,
+    ) -> f64 {
+        let (scaling, Some(schema)) = (&self.scaling, &self.schema) else { return 0.0 };
+        let first = feature.wrapping_sub(scaling.offset());
+        let Some(span) = schema.spans().find(|span| span.features.contains(&first)) else {
+            return 0.0;
+        };
+        let (shares, mut z) = (schema.shares(), vec![0.0; self.own()]);
+        let mut square_of = |entry: &dyn Fn(usize) -> f64| {
+            let x = (0..scaling.dimension())
+                .map(|j| if span.features.contains(&j) { entry(j) } else { 0.0 });
+            scaling.write_contrast(0.0, &x.collect::<Vec<_>>(), &mut z);
+            square(&z)
+        };
+        if span.is_category {
+            let of_level = |l: usize| shares[l] * square_of(&|j| f64::from(j == l) - shares[j]);
+            return span.features.clone().map(of_level).sum();
+        }
+        // The standard unit is the spread of the column with its gaps filled.
+        let factor = scaling.x_factor[first] * shares[first].sqrt();
+        let sd = if factor > 0.0 { factor.recip() } else { 0.0 };
+        let bent = self.blocks().filter_map(|(basis, columns)| {
+            let spline = basis.spline().filter(|spline| spline.feature == feature)?;
+            Some(shared.slice(s![columns]).pow2().dot(&ndarray::aview1(&spline.variances)))
+        });
+        square_of(&|j| if j == first { sd } else { 0.0 }) + bent.sum::<f64>()
+    }
+}

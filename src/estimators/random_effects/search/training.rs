@@ -1,0 +1,336 @@
+//! The training rows, with the present state of every part of the model.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, s};
+
+use crate::data::{LevelKey, NO_LEVEL, Tasks};
+use crate::error::Result;
+use crate::estimators::random_effects::design::Design;
+use crate::estimators::random_effects::design::basis::Basis;
+use crate::estimators::random_effects::evidence::compressed::{
+    Axes, Compressed, FOLDS, GaussianRows,
+};
+use crate::estimators::random_effects::family::Response;
+use crate::estimators::random_effects::own::filter::Filter;
+use crate::estimators::random_effects::own::parameters::Parameters;
+use crate::estimators::random_effects::own::path::{Path, Stretch};
+use crate::estimators::random_effects::own::sites::{Standing, Stride};
+use crate::estimators::random_effects::rows::{Site, TaskRows, scale_rows, with_targets};
+use crate::estimators::random_effects::shared::grouping::Grouping;
+use crate::estimators::random_effects::shared::levels::Levels;
+use crate::linalg::kernels::{self, flat};
+use crate::linalg::parallel;
+use crate::shards::Peers;
+
+/// A task that takes part.
+#[derive(Clone)]
+pub struct Member {
+    /// Its number among this worker's tasks, and its [rank](super::order) among those of all.
+    pub number: usize,
+    pub rank: usize,
+    /// Its rows that take part, in order, unless those are all as they stand.
+    pub rows: Option<Vec<usize>>,
+}
+
+/// What is known of one task, beside its coefficients.
+#[derive(Clone)]
+pub struct State {
+    /// There are none until they differ from the first.
+    pub standings: Vec<Standing>,
+    /// Its factors on the noise variance, and on its path's parts.
+    pub scale: f64,
+    pub stretch: Stretch,
+    /// How large its rows are beside other tasks'; see [`Training::lift_scales`].
+    pub size: f64,
+    /// Whether most of its targets are one value. Its likeliest scale would be 0, so it gets none of its own.
+    pub is_tied: bool,
+    /// Its rows' w.
+    pub shared: Arc<Array2<f64>>,
+}
+
+#[derive(Clone)]
+pub struct Training<'a> {
+    pub tasks: &'a Tasks,
+    pub peers: Peers<'a>,
+    pub members: Arc<[Member]>,
+    pub states: Vec<State>,
+    pub design: Design,
+    pub axes: Option<Arc<Axes>>,
+    pub family: Response,
+    pub parameters: Parameters,
+    /// Whether those have been fitted yet.
+    pub is_started: bool,
+    pub path: Option<Path>,
+    /// The bases' coefficients, and each one's variance.
+    pub coefficients: Array1<f64>,
+    pub variances: Vec<f64>,
+    /// The curves that were dropped, though tasks seem to bend in their own ways.
+    pub bends: Vec<Arc<Basis>>,
+    /// The categories in the mean that have a variance, for the sake of their rare levels.
+    pub rare: Vec<(Range<usize>, f64)>,
+    /// For a discrete family, the usual size of each coefficient's feature; see [`ridge`](Self::ridge).
+    pub bulks: Option<Array1<f64>>,
+    pub levels: Option<Levels>,
+    /// What a row's predictor gains in variance for each column that it may lack.
+    pub gaps: HashMap<usize, f64>,
+    pub stride: Stride,
+    pub is_restricted: bool,
+    /// Whether wild rows count for less, and whether tasks may have noises of their own.
+    pub is_careful: bool,
+    pub is_guarded: bool,
+    /// Whether their noises differ so much that even plain Gaussian rows are weighed by them.
+    pub is_uneven: bool,
+}
+
+/// Whether more than half of the values are equal, by the vote of Boyer and Moore.
+fn has_majority(values: &[f64]) -> bool {
+    let vote = |(leader, lead): (f64, usize), &value: &f64| match lead {
+        0 => (value, 1),
+        _ => (leader, if value == leader { lead + 1 } else { lead - 1 }),
+    };
+    let (leader, _) = values.iter().fold((0.0, 0), vote);
+    2 * values.iter().filter(|&&value| value == leader).count() > values.len()
+}
+
+impl<'a> Training<'a> {
+    /// Starts anew on other tasks, with the same design and parameters.
+    pub fn set_members(&mut self, members: Arc<[Member]>) -> Result<()> {
+        let shared = Arc::new(Array2::zeros((0, 0)));
+        let state = |member: &Member| {
+            let is_tied = self.is_careful && has_majority(self.tasks.task(member.number).targets());
+            State {
+                standings: Vec::new(),
+                scale: 1.0,
+                stretch: [1.0; 3],
+                size: 0.0,
+                is_tied,
+                shared: shared.clone(),
+            }
+        };
+        (self.states, self.members) = (members.iter().map(state).collect(), members);
+        self.find_shared_columns();
+        let groupings = self.levels.take().map_or_else(Vec::new, |levels| levels.groupings);
+        self.set_groupings(groupings)
+    }
+
+    pub fn set_groupings(&mut self, groupings: Vec<Grouping>) -> Result<()> {
+        let levels = |keys: Vec<_>| {
+            Levels::new(groupings.clone(), (&keys, self.design.groupings), self.peers)
+        };
+        self.levels = (!groupings.is_empty()).then(|| levels(self.keys())).transpose()?;
+        Ok(())
+    }
+
+    /// Every task's [keys](TaskRows::keys).
+    pub fn keys(&self) -> Vec<Vec<LevelKey>> {
+        let keys = |member: &Member| {
+            let (task, count) = (self.tasks.task(member.number), self.design.groupings);
+            let (roles, rows) = (task.batch().roles, member.rows.as_ref());
+            let of_row =
+                |i: usize| (0..count).map(move |g| roles.level(rows.map_or(i, |rows| rows[i]), g));
+            (0..self.size(member)).flat_map(of_row).collect()
+        };
+        self.members.iter().map(keys).collect()
+    }
+
+    /// Bases that were here before keep their coefficients and variances.
+    pub fn set_bases(&mut self, bases: Vec<Arc<Basis>>) {
+        /// A new block's variance starts at this share of the noise's.
+        const FIRST_VARIANCE: f64 = 0.1;
+        let old: Vec<_> =
+            self.design.bases.iter().zip(self.design.blocks()).zip(&self.variances).collect();
+        let (mut coefficients, mut variances) = (Vec::new(), Vec::new());
+        for basis in &bases {
+            let before = old.iter().find(|((other, _), _)| Arc::ptr_eq(basis, other));
+            variances.push(before.map_or(FIRST_VARIANCE * self.parameters.noise, |of| *of.1));
+            match before {
+                Some(((_, (_, columns)), _)) => {
+                    coefficients.extend(self.coefficients.slice(s![columns.clone()]))
+                }
+                None => coefficients.extend(std::iter::repeat_n(0.0, basis.width())),
+            }
+        }
+        (self.coefficients, self.variances, self.design.bases) =
+            (coefficients.into(), variances, bases);
+        self.find_shared_columns();
+    }
+
+    fn find_shared_columns(&mut self) {
+        /// Short tasks take their columns together, since each call has a cost of its own.
+        const TOGETHER: usize = 512;
+        let width = self.design.shared();
+        let batch = |tasks: Range<usize>| {
+            let mut all = TaskRows::none(self.design.scaling.linear());
+            tasks.clone().filter(|_| width > 0).for_each(|k| all.append(&self.rows(k)));
+            let (columns, mut end) = (self.design.shared_columns(&all), 0);
+            let own = |k: usize| {
+                let size = if width > 0 { self.size(&self.members[k]) } else { 0 };
+                end += size;
+                Arc::new(columns.slice(s![end - size..end, ..]).to_owned())
+            };
+            tasks.map(own).collect::<Vec<_>>()
+        };
+        let batches = self.batches(TOGETHER);
+        let pieces = parallel::pieces_for(self.row_count() * width * width);
+        let all = parallel::map(batches.len(), pieces, |b| batch(batches[b].clone()));
+        self.states
+            .iter_mut()
+            .zip(all.into_iter().flatten())
+            .for_each(|(state, own)| state.shared = own);
+    }
+
+    /// Runs of tasks that have about this many rows.
+    pub fn batches(&self, rows: usize) -> Vec<Range<usize>> {
+        let (mut batches, mut held) = (vec![0..0], 0);
+        for (k, member) in self.members.iter().enumerate() {
+            if held >= rows {
+                (held, _) = (0, batches.push(k..k));
+            }
+            held += self.size(member);
+            batches.last_mut().expect("there is one").end = k + 1;
+        }
+        batches
+    }
+
+    pub fn size(&self, member: &Member) -> usize {
+        member.rows.as_ref().map_or_else(|| self.tasks.range(member.number).len(), Vec::len)
+    }
+
+    /// This worker's.
+    pub fn row_count(&self) -> usize {
+        self.members.iter().map(|member| self.size(member)).sum()
+    }
+
+    /// Whether the Gaussian rows stay as they are, whatever the parameters.
+    pub fn has_fixed_rows(&self) -> bool {
+        self.family.is_exact()
+            && self.levels.is_none()
+            && self.path.is_none()
+            && self.design.bases.is_empty()
+            && self.gaps.is_empty()
+            && !self.is_uneven
+    }
+
+    /// Whether one climb is all that a fit takes.
+    pub fn needs_no_rounds(&self) -> bool {
+        self.has_fixed_rows() && !self.is_restricted && self.rare.is_empty()
+    }
+
+    pub fn has_own_scales(&self) -> bool {
+        let is_refitted = !self.family.is_exact() || self.path.is_some() || self.is_uneven;
+        self.is_careful && self.is_guarded && self.family.discrete().is_none() && is_refitted
+    }
+
+    pub fn rows(&self, k: usize) -> TaskRows {
+        let task = self.tasks.task(self.members[k].number);
+        let mut rows = self.design.rows(task.batch(), |i| task.targets()[i]);
+        if let Some(taken) = &self.members[k].rows {
+            rows = rows.select(taken);
+        }
+        let groupings = self.levels.as_ref().map_or(&[][..], |levels| &levels.groupings);
+        for i in
+            0..if rows.gaps.is_empty() && !rows.keys.contains(&NO_LEVEL) { 0 } else { rows.len() }
+        {
+            let blank =
+                groupings.iter().filter(|grouping| rows.key(i, grouping.source) == NO_LEVEL);
+            let of_levels: f64 = blank.map(|grouping| grouping.variance(1.0, rows.row(i))).sum();
+            let of_gaps: f64 =
+                rows.gaps(i).iter().filter_map(|feature| self.gaps.get(feature)).sum();
+            rows.marks[i].apart.variance = of_levels + of_gaps;
+        }
+        rows
+    }
+
+    pub fn standings(&self, k: usize, rows: &TaskRows) -> Vec<Standing> {
+        match &self.states[k].standings[..] {
+            [] => rows.marks.iter().map(|mark| Standing::first(&*self.family, mark)).collect(),
+            standings => standings.to_vec(),
+        }
+    }
+
+    /// Their weights leave out the task's own scale.
+    pub fn sites(&self, k: usize, rows: &TaskRows) -> Vec<Site> {
+        let noise = self.parameters.noise * self.states[k].scale;
+        let each = self.standings(k, rows).into_iter().zip(&rows.marks);
+        each.map(|(standing, mark)| standing.outer(mark, noise, 1.0)).collect()
+    }
+
+    /// Task k's rows of z, with what the shared blocks and the levels leave of their sites' targets.
+    pub fn own_rows(&self, k: usize, rows: TaskRows) -> (Array2<f64>, Vec<Site>) {
+        let (mut sites, shared) = (self.sites(k, &rows), &self.states[k].shared);
+        if !shared.is_empty() || self.levels.is_some() {
+            let mut taken = Array2::zeros((rows.len(), 1));
+            if !shared.is_empty() {
+                kernels::dots(
+                    kernels::flat_mut(&mut taken),
+                    flat(shared),
+                    flat(&self.coefficients),
+                );
+            }
+            self.levels
+                .iter()
+                .for_each(|of| of.incidence(k, &rows).add_to(&mut taken, 1.0, &of.effects));
+            sites.iter_mut().zip(&taken).for_each(|(site, taken)| site.target -= taken);
+        }
+        (with_targets(self.design.joined(rows.features, shared, 0), &sites), sites)
+    }
+
+    /// Those as Gaussian rows of weight 1, for a task of this scale and stretch.
+    pub fn gaussian(&self, k: usize, scale: f64, stretch: Stretch) -> GaussianRows {
+        let rows = self.rows(k);
+        let clock =
+            self.path.as_ref().map(|path| path.clock(rows.marks.iter().map(|mark| mark.time)));
+        let (mut rows, sites) = self.own_rows(k, rows);
+        let mut weights: Vec<f64> = sites.iter().map(|site| site.weight).collect();
+        if let Some((path, clock)) = self.path.as_ref().zip(clock) {
+            let gains = Filter::new(path.stretched(stretch), rows.ncols())
+                .absorb(&clock, &weights, &mut rows);
+            weights = gains.precisions().collect();
+        }
+        if scale == 1.0 && weights.iter().all(|&weight| weight == 1.0) {
+            return GaussianRows { rows, log_weight: 0.0 };
+        }
+        scale_rows(&mut rows, weights.iter().map(|weight| (weight / scale).sqrt()));
+        let log_weight = crate::estimators::random_effects::own::solve::log_sum(
+            weights.iter().map(|weight| weight / scale),
+        );
+        GaussianRows { rows, log_weight }
+    }
+
+    /// The Gaussian rows as they now are; see [`Compressed::new`].
+    pub fn compress(&self, rotate: bool) -> Result<Compressed<'a>> {
+        let sizes: Vec<usize> = self.members.iter().map(|member| self.size(member)).collect();
+        let folds = self.members.iter().map(|member| member.rank % FOLDS).collect();
+        let rows_of = |k: usize| self.gaussian(k, self.states[k].scale, self.states[k].stretch);
+        let mut compressed =
+            Compressed::new(&self.design.scaling, (&sizes, folds), &rows_of, rotate, self.peers)?;
+        (compressed.axes, compressed.ridge) = (self.axes.clone(), self.ridge());
+        Ok(compressed)
+    }
+
+    /// The precision of each mean's prior. Where a feature separates yes from no, the likeliest slope
+    /// is infinite, so a discrete family has a weak prior. It is on the effects of the features' bulk, which
+    /// a long tail does not change, and it is as wide as those effects turn out to be, within bounds.
+    pub fn ridge(&self) -> Array1<f64> {
+        let (scaling, [least, most]) = (&self.design.scaling, super::tuning::WEAK_PRIOR_SDS);
+        let mut ridge = Array1::zeros(scaling.coefficients());
+        if let Some(bulks) = &self.bulks {
+            let slopes = s![scaling.offset()..scaling.linear()];
+            let effects = &self.parameters.mean.slice(slopes) * bulks;
+            let variance = effects.pow2().mean().unwrap_or(0.0).clamp(least * least, most * most);
+            ridge.fill(most.powi(-2));
+            // The intercept is that of the columns' means, which a long tail draws far from their bulk.
+            ridge.iter_mut().take(scaling.offset()).for_each(|own| {
+                *own = (most * most + self.parameters.mean.slice(slopes).pow2().sum()).recip()
+            });
+            ridge.slice_mut(slopes).assign(&(bulks.pow2() / variance));
+        }
+        self.rare.iter().for_each(|(columns, variance)| {
+            ridge.slice_mut(s![columns.clone()]).fill(variance.recip())
+        });
+        ridge
+    }
+}

@@ -1,0 +1,120 @@
+//! Degrees of freedom, after "An Approximate Distribution of Estimates of Variance Components".
+//!
+//! A mean's variance is a sum over *strata*: the tasks, each grouping, and the noise. A stratum is
+//! known as well as its units, tasks or levels, can tell: by their effective number, less what the dense
+//! coefficients use of them. In a balanced design that gives the analysis of variance exactly.
+
+use ndarray::{Array1, Array2, s};
+
+use super::levels::Levels;
+use super::solve::Solved;
+use crate::error::Result;
+use crate::estimators::transform::whitener;
+use crate::linalg::kernels::{self, flat, flat_mut};
+use crate::linalg::{self, product};
+use crate::shards::Peers;
+
+/// Past this many units, an even share of them tells as much. Wide ones are dear, and fewer are taken.
+const MOST_UNITS: [usize; 2] = [40, 400];
+const MOST_ENTRIES: usize = 1 << 18;
+
+pub struct Stratum {
+    /// For a combination y of the root's rows, y' this y is the stratum's part of its variance y'y.
+    parts: Array2<f64>,
+    pub units: f64,
+    pub used: f64,
+}
+
+impl Stratum {
+    /// From one in `stride` units. Each has the information on its own k effects, and their products
+    /// with the `rank` whitened dense coefficients.
+    fn new(
+        units: Vec<[Array2<f64>; 2]>,
+        (k, rank): (usize, usize),
+        stride: usize,
+        peers: Peers<'_>,
+    ) -> Result<Option<Self>> {
+        let mut total = units.iter().fold(Array2::zeros((k, k)), |sum, unit| sum + &unit[0]);
+        peers.sum(&mut [flat_mut(&mut total)])?;
+        total.diag_mut().mapv_inplace(|entry| entry.max(0.0));
+        let axes = whitener(total.view())?;
+        let (precision, mut squares) = (product(axes.view(), axes.t()), [0.0]);
+        let mut stacked = Array2::zeros((units.len() * axes.ncols(), rank));
+        let each = stacked.axis_chunks_iter_mut(ndarray::Axis(0), axes.ncols().max(1));
+        for ([information, products], out) in units.iter().zip(each) {
+            let share = product(precision.view(), information.view());
+            squares[0] +=
+                share.indexed_iter().map(|((a, b), entry)| entry * share[(b, a)]).sum::<f64>();
+            linalg::product_into(out, axes.t(), products.view());
+        }
+        let mut parts = product(stacked.t(), stacked.view());
+        peers.sum(&mut [flat_mut(&mut parts), &mut squares])?;
+        let (dimension, count) =
+            (axes.ncols() as f64, stride as f64 * axes.ncols() as f64 / squares[0]);
+        let stratum = || Self {
+            used: parts.diag().sum() * count / dimension,
+            parts: &parts * count,
+            units: count,
+        };
+        Ok(count.is_finite().then(stratum))
+    }
+
+    /// `ranks` are the tasks' among all workers' `count`.
+    pub fn of_tasks(
+        solved: &Solved,
+        levels: Option<&Levels>,
+        (ranks, count): (&[usize], usize),
+        peers: Peers<'_>,
+    ) -> Result<Option<Self>> {
+        let (root, k) =
+            (&solved.dense.root, solved.locals.first().map_or(0, |local| local.z.ncols()));
+        let most =
+            (MOST_ENTRIES / (k * (k + root.nrows())).max(1)).clamp(MOST_UNITS[0], MOST_UNITS[1]);
+        let stride = count.div_ceil(most);
+        let unit = |task: usize| {
+            let [information, of_levels, dense] = solved.along(task, root.view(), levels);
+            [information - of_levels, dense]
+        };
+        let units =
+            (0..ranks.len()).filter(|&task| k > 0 && ranks[task] % stride == 0).map(unit).collect();
+        Self::new(units, (k, root.nrows()), stride, peers)
+    }
+
+    pub fn of_grouping(solved: &Solved, levels: &Levels, g: usize) -> Result<Option<Self>> {
+        let (root, k) = (&solved.dense.root, levels.groupings[g].width());
+        let stride = levels.firsts(g).count().div_ceil(10 * MOST_UNITS[1]).max(1);
+        let unit = |first: usize| {
+            let told =
+                Array2::from_shape_vec((k, k), levels.told(first, k).collect()).expect("a square");
+            [told, product(levels.effects.slice(s![first..first + k, ..-1]), root.t())]
+        };
+        Self::new(
+            levels.firsts(g).step_by(stride).map(unit).collect(),
+            (k, root.nrows()),
+            stride,
+            Peers(None),
+        )
+    }
+
+    pub fn freedom(&self) -> f64 {
+        (self.units - self.used).max(1.0)
+    }
+}
+
+/// The degrees of freedom of a combination of the root's rows, and the factor that would make its
+/// variance unbiased under maximum likelihood. `noise` has those two for the noise.
+pub fn of_combination(strata: &[&Stratum], along: &Array1<f64>, noise: [f64; 2]) -> [f64; 2] {
+    let variance = kernels::square(flat(along));
+    let (mut shares, mut doubt, mut factor) = (0.0, 0.0, 0.0);
+    for stratum in strata {
+        let share = (stratum.parts.dot(along).dot(along) / variance).min(1.0);
+        shares += share;
+        doubt += share * share / stratum.freedom();
+        factor += share * (stratum.units / stratum.freedom()).max(1.0);
+    }
+    let rest = 1.0 - shares;
+    [
+        (doubt + rest * rest / noise[0]).recip(),
+        (factor + rest.max(0.0) * noise[1]) / shares.max(1.0),
+    ]
+}
