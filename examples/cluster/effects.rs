@@ -12,7 +12,7 @@ use subspaces::io::Output;
 use crate::Report;
 use crate::arguments::Arguments;
 use crate::support::cli::{self, Result, number};
-use crate::support::table::{File, Holders};
+use crate::support::table::{File, Holders, Open};
 use crate::support::{effects, watch};
 
 const METHOD: &str = "random-effects";
@@ -30,7 +30,8 @@ pub fn fit(
 ) -> Result<Option<Report>> {
     let Arguments { model, reading, .. } = arguments;
     let sheet = files.gather(model.task())?;
-    let file = File::to_fit(&sheet, model, false, worker)?;
+    let file =
+        File::to_fit(&sheet, model, Open { are_forecast: false, may_be_rates: false }, worker)?;
     let (tasks, [left_out]) = (file.tasks(model, worker)?, worker.totals([file.unknown.len()])?);
     let own = tasks
         .map(|tasks| {
@@ -81,7 +82,7 @@ fn write(fit: &RandomEffectsFit, seconds: f64, arguments: &Arguments) -> Result<
     arguments.summary.iter().try_for_each(|path| effects::save_summary(path, fit))?;
     prior.into_iter().try_for_each(Output::commit)?;
     effects::say_if_unfinished(METHOD, fit.report());
-    effects::remark_on_fit(METHOD, fit, arguments.model.factor.is_some());
+    effects::remark_on_fit(METHOD, fit);
     let whole = fit.summary();
     let counts = [whole.rank, whole.tasks, whole.rows].map(|count| count.to_string());
     let line = [METHOD.to_owned()]

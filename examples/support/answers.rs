@@ -1,9 +1,9 @@
-//! Which of a target's two values is yes.
+//! Targets that are answers: which of two is yes.
 
-use super::cli::{Result, remark};
+use super::cli::Result;
 
 /// Numbers sort as numbers, so 1 and 1.0 are one value. Text sorts in any letter case.
-fn key(cell: &str) -> (f64, String) {
+pub fn key(cell: &str) -> (f64, String) {
     cell.parse().map_or_else(|_| (0.0, cell.to_lowercase()), |number| (number, String::new()))
 }
 
@@ -22,8 +22,8 @@ impl Answers {
         }
     }
 
-    /// Reads a cell as 1 for the later of the two values, 0 for the other, and NaN for a gap.
-    pub fn coder(mut self) -> Result<impl Fn(&str) -> f64> {
+    /// The value that is named, or else the later of the two.
+    pub fn yes(mut self, named: Option<&str>) -> Result<String> {
         self.0.sort_by_key(|value| std::cmp::Reverse(value.2));
         let yes = match &self.0[..] {
             [] => "1",
@@ -49,10 +49,10 @@ impl Answers {
                 .into());
             }
         };
-        if yes != "1" {
-            remark(format!("the target {yes:?} counts as yes"));
-        }
-        let yes = key(yes);
-        Ok(move |cell: &str| if cell.is_empty() { f64::NAN } else { f64::from(key(cell) == yes) })
+        let Some(named) = named else {
+            return Ok(if key(yes) == key("1") { "1" } else { yes }.to_owned());
+        };
+        let found = self.0.iter().find(|value| key(&value.0) == key(named));
+        Ok(found.ok_or(format!("--yes: no target is {named:?}"))?.0.clone())
     }
 }

@@ -4,18 +4,19 @@ use std::path::Path;
 
 use subspaces::Error;
 use subspaces::control::FitReport;
-use subspaces::estimators::{RandomEffectsFit, Spread, Warning};
+use subspaces::estimators::{FactorSummary, RandomEffectsFit, Scale, Spread, Warning};
 use subspaces::models::Family;
 
 use super::cli::{self, Result, number, remark, say};
 
 /// `--family`.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, serde::Serialize)]
 pub enum Kind {
     Gaussian,
     Binary,
     Count,
     Robust,
+    Ordinal,
 }
 
 impl Kind {
@@ -25,25 +26,13 @@ impl Kind {
             Self::Binary => Family::Binary,
             Self::Count => Family::Count,
             Self::Robust => Family::Robust,
-        }
-    }
-
-    /// Refuses the flags that belong to another family.
-    pub fn check(
-        self,
-        exposure: Option<&str>,
-        trials: Option<&str>,
-    ) -> std::result::Result<(), &'static str> {
-        match (exposure, trials) {
-            (Some(_), _) if self != Self::Count => Err("--exposure needs --family count"),
-            (_, Some(_)) if self != Self::Binary => Err("--trials needs --family binary"),
-            _ => Ok(()),
+            Self::Ordinal => Family::Ordinal,
         }
     }
 }
 
 /// `--spread`.
-#[derive(Clone, Copy, Debug, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, clap::ValueEnum, serde::Serialize)]
 pub enum Form {
     None,
     Isotropic,
@@ -56,6 +45,33 @@ impl Form {
             Self::None => Spread::None,
             Self::Isotropic => Spread::Isotropic,
             Self::Diagonal => Spread::Diagonal,
+        }
+    }
+}
+
+/// `--curves`.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, serde::Serialize)]
+pub enum Curves {
+    Auto,
+    None,
+}
+
+/// `--scale`.
+#[derive(Clone, Copy, Debug, clap::ValueEnum, serde::Serialize)]
+pub enum Scaling {
+    Auto,
+    Plain,
+    Root,
+    Log,
+}
+
+impl Scaling {
+    pub fn scale(self) -> Scale {
+        match self {
+            Self::Auto => Scale::Auto,
+            Self::Plain => Scale::Plain,
+            Self::Root => Scale::Root,
+            Self::Log => Scale::Log,
         }
     }
 }
@@ -88,11 +104,19 @@ pub fn say_if_unfinished(method: &str, report: &FitReport) {
 }
 
 /// The warnings that matter even to someone who has not asked for the summary.
-pub fn remark_on_fit(method: &str, fit: &RandomEffectsFit, has_factor: bool) {
-    if !fit.noise_at_floor() && !has_factor && fit.prior().family() == Family::Gaussian {
+pub fn remark_on_fit(method: &str, fit: &RandomEffectsFit) {
+    let has_groupings = fit.prior().schema().is_some_and(|of| of.groupings().next().is_some());
+    if !fit.noise_at_floor() && !has_groupings && fit.prior().family() == Family::Gaussian {
         return;
     }
-    for warning in fit.summary().warnings {
+    let summary = fit.summary();
+    for grouping in summary.groupings.iter().filter(|grouping| grouping.is_nested) {
+        let name = &grouping.name;
+        remark(format!(
+            "{method}: the labels of {name:?} mean something else in each task, so it is nested"
+        ));
+    }
+    for warning in summary.warnings {
         if matches!(
             warning,
             Warning::NoiseAtFloor | Warning::NoiseConfounded | Warning::Separation(_)
@@ -105,22 +129,29 @@ pub fn remark_on_fit(method: &str, fit: &RandomEffectsFit, has_factor: bool) {
 /// Writes `--summary`, and prints the whole summary on stderr.
 pub fn save_summary(path: &Path, fit: &RandomEffectsFit) -> Result<()> {
     let summary = fit.summary();
-    let line = |term: &str, numbers: [Option<f64>; 3]| {
-        [term.to_owned()].into_iter().chain(numbers.map(number)).collect()
+    let line = |term: &str, numbers: &[Option<f64>]| -> Vec<String> {
+        let cells = (0..5).map(|k| number(numbers.get(k).copied().flatten()));
+        [term.to_owned()].into_iter().chain(cells).collect()
     };
-    let effects = summary
-        .effects
-        .iter()
-        .map(|each| line(&each.name, [Some(each.mean), each.standard_error, each.task_sd]));
-    let factor = summary.factor.iter().map(|each| line(&each.name, [None, None, Some(each.sd)]));
+    let spread = |term: &str, sd: Option<f64>| line(term, &[None, None, sd]);
+    let mut lines = Vec::from_iter(summary.effects.iter().map(|of| {
+        line(
+            &of.name,
+            &[Some(of.mean), of.standard_error, of.task_sd, of.degrees_of_freedom, of.p_value],
+        )
+    }));
+    for (pair, &cut) in summary.values.windows(2).zip(&summary.cuts) {
+        lines.push(line(&format!("(cut {}|{})", pair[0], pair[1]), &[Some(cut)]));
+    }
+    for FactorSummary { name, sd, slopes, .. } in &summary.groupings {
+        lines.push(spread(name, Some(*sd)));
+        lines.extend(
+            slopes.iter().map(|(column, sd)| spread(&format!("{name}:{column}"), Some(*sd))),
+        );
+    }
     // Where a family has no noise of its own, the row stays, so that the table keeps its shape.
-    let noise =
-        line("(noise)", [None, None, summary.noise_sd.or(summary.dispersion.map(f64::sqrt))]);
-    cli::write_table(
-        Some(path),
-        "term,mean,se,sd".split(','),
-        effects.chain(factor).chain([noise]),
-    )?;
+    lines.push(spread("(noise)", summary.noise_sd.or(summary.dispersion.map(f64::sqrt))));
+    cli::write_table(Some(path), "term,mean,se,sd,df,p".split(','), lines)?;
     say(summary.to_string());
     Ok(())
 }

@@ -9,8 +9,8 @@ use subspaces::io::{Column, Sheet, check_room};
 use subspaces::models::{Schema, Table};
 use subspaces::prelude::*;
 
-use super::answers::Answers;
-use super::cli::Result;
+use super::answers::{Answers, key};
+use super::cli::{Result, remark};
 use super::effects::{self, Kind};
 use super::model::Model;
 
@@ -32,19 +32,31 @@ impl Holders for () {
     }
 }
 
+/// What becomes of the rows that have no target.
+#[derive(Clone, Copy)]
+pub struct Open {
+    pub are_forecast: bool,
+    /// Whether one without an exposure gets a rate.
+    pub may_be_rates: bool,
+}
+
 /// A file's columns by their parts. Each list has an entry for every row.
 pub struct File<'a> {
     pub sheet: &'a Sheet,
     pub ids: Vec<&'a str>,
     /// NaN where it is missing. Yes is 1 and no is 0.
-    target: Vec<f64>,
+    pub target: Vec<f64>,
+    /// The target that is yes, if there are two.
+    pub yes: Option<String>,
     /// In the file's order, with the time among them unless it is ignored.
     pub features: Vec<(String, Column<'a>)>,
-    factor: Option<(String, Vec<&'a str>)>,
+    factors: Vec<(String, Vec<&'a str>)>,
     weights: Option<Vec<f64>>,
     exposures: Option<Vec<f64>>,
     trials: Option<Vec<f64>>,
     times: Option<Vec<f64>>,
+    /// The times' column, as the file spells it.
+    pub time: Option<String>,
     /// The rows that go into the tasks, in that order, and those to forecast.
     pub known: Vec<usize>,
     pub unknown: Vec<usize>,
@@ -54,14 +66,33 @@ fn pick<T: Copy>(values: &[T], rows: &[usize]) -> Vec<T> {
     rows.iter().map(|&i| values[i]).collect()
 }
 
-fn target(sheet: &Sheet, model: &Model, holders: &impl Holders) -> Result<Vec<f64>> {
-    if model.family != Kind::Binary || model.trials.is_some() {
-        return Ok(sheet.numbers(&model.target).map_err(|error| match error.to_string() {
-            text if text.ends_with("not a number") => {
-                text + "; a target of two values needs --family binary"
+/// The targets as numbers, and the one that is yes.
+fn target(
+    sheet: &Sheet,
+    model: &Model,
+    holders: &impl Holders,
+) -> Result<(Vec<f64>, Option<String>)> {
+    if !model.order.is_empty() {
+        let order: Vec<_> = model.order.iter().map(|answer| key(answer.trim())).collect();
+        let place = |(i, cell): (usize, &str)| match order.iter().position(|of| *of == key(cell)) {
+            _ if cell.is_empty() => Ok(f64::NAN),
+            Some(place) => Ok(place as f64 + 1.0),
+            None => {
+                Err(sheet.error(i, &model.target, format!("{cell:?} is not in --order")).into())
             }
+        };
+        let cells = sheet.texts(&model.target)?.into_iter().enumerate();
+        return Ok((cells.map(place).collect::<Result<_>>()?, None));
+    } else if model.family != Kind::Binary || model.trials.is_some() {
+        let remedy = match model.family {
+            Kind::Ordinal => "; list answers that are words in --order",
+            _ => "; a target of two values needs --family binary",
+        };
+        let numbers = sheet.numbers(&model.target).map_err(|error| match error.to_string() {
+            text if text.ends_with("not a number") => text + remedy,
             text => text,
-        })?);
+        });
+        return Ok((numbers?, None));
     }
     let (cells, mut own, mut all) =
         (sheet.texts(&model.target)?, Answers::default(), Answers::default());
@@ -69,7 +100,10 @@ fn target(sheet: &Sheet, model: &Model, holders: &impl Holders) -> Result<Vec<f6
     for (cell, place, count) in holders.all(own)?.into_iter().flat_map(|each| each.0) {
         all.add(&cell, || place, count);
     }
-    Ok(cells.into_iter().map(all.coder()?).collect())
+    let yes = all.yes(model.yes.as_deref())?;
+    let code =
+        |cell: &str| if cell.is_empty() { f64::NAN } else { f64::from(key(cell) == key(&yes)) };
+    Ok((cells.into_iter().map(code).collect(), Some(yes)))
 }
 
 /// A column as a feature to learn from.
@@ -104,18 +138,21 @@ impl<'a> File<'a> {
     pub fn new(
         sheet: &'a Sheet,
         model: &Model,
-        target: Vec<f64>,
-        will_forecast: bool,
+        (target, yes): (Vec<f64>, Option<String>),
+        open: Open,
     ) -> Result<Self> {
         let (unknown, known): (Vec<usize>, Vec<usize>) =
             (0..sheet.len()).partition(|&i| target[i].is_nan());
-        let forecast = if will_forecast { &unknown[..] } else { &[] };
+        let forecast = if open.are_forecast { &unknown[..] } else { &[] };
         // A row to forecast needs no weight and no trials.
         let filled = |flag: &str, name: &Option<String>, also: &[usize]| -> Result<_> {
             let Some(name) = name else { return Ok(None) };
             let values = if flag == "--time" { sheet.times(name) } else { sheet.numbers(name) }?;
-            let rate =
-                if flag == "--exposure" { "; an exposure of 1 forecasts a rate" } else { "" };
+            let rate = if flag == "--exposure" {
+                "; for a row to forecast, --rate asks for a rate"
+            } else {
+                ""
+            };
             match known.iter().chain(also).find(|&&i| values[i].is_nan()) {
                 Some(&i) => Err(sheet
                     .error(i, name, format!("the value is missing, and {flag} needs one{rate}"))
@@ -124,15 +161,23 @@ impl<'a> File<'a> {
             }
         };
         let factor = |name: &String| -> Result<_> { Ok((sheet.name(name)?, sheet.labels(name)?)) };
+        let mut exposures =
+            filled("--exposure", &model.exposure, if open.may_be_rates { &[] } else { forecast })?;
+        if open.may_be_rates {
+            let exposures = exposures.get_or_insert_with(|| vec![f64::NAN; sheet.len()]);
+            exposures.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = 1.0);
+        }
         Ok(Self {
             ids: sheet.ids(model.task())?,
             features: Vec::new(),
-            factor: model.factor.as_ref().map(factor).transpose()?,
+            factors: model.factor.iter().map(factor).collect::<Result<_>>()?,
             weights: filled("--weights", &model.weights, &[])?,
-            exposures: filled("--exposure", &model.exposure, forecast)?,
+            exposures,
             trials: filled("--trials", &model.trials, &[])?,
             times: filled("--time", &model.time, forecast)?,
+            time: model.time.as_ref().map(|name| sheet.name(name)).transpose()?,
             sheet,
+            yes,
             target,
             known,
             unknown,
@@ -143,13 +188,16 @@ impl<'a> File<'a> {
     pub fn to_fit(
         sheet: &'a Sheet,
         model: &Model,
-        will_forecast: bool,
+        open: Open,
         holders: &impl Holders,
     ) -> Result<Self> {
         let flags = model.flags(sheet)?;
-        let mut file = Self::new(sheet, model, target(sheet, model, holders)?, will_forecast)?;
+        let mut file = Self::new(sheet, model, target(sheet, model, holders)?, open)?;
         if holders.totals([file.known.len()])? == [0] {
             return Err(sheet.error(usize::MAX, "", "no row has a target").into());
+        }
+        if let Some(yes) = file.yes.as_ref().filter(|yes| *yes != "1" && model.yes.is_none()) {
+            remark(format!("the target {yes:?} counts as yes; --yes names the other"));
         }
         if let Some(times) = &file.times {
             // Tasks stay in order of first appearance.
@@ -183,7 +231,7 @@ impl<'a> File<'a> {
     }
 
     /// These rows. One to forecast has no weight and is one trial, so that it gets the chance of a yes.
-    pub fn table(&self, rows: &[usize], to_fit: bool) -> Table {
+    pub fn table(&self, rows: &[usize], to_fit: bool) -> subspaces::Result<Table> {
         let add = |table: Table, (name, column): &(String, Column<'_>)| match column {
             Column::Numbers(values) | Column::Dates(values) => {
                 table.number(name, pick(values, rows))
@@ -192,7 +240,7 @@ impl<'a> File<'a> {
         };
         let table = self.features.iter().fold(Table::with_rows(rows.len()), add);
         let table = self
-            .factor
+            .factors
             .iter()
             .fold(table, |table, (name, levels)| table.factor(name, pick(levels, rows)));
         let own = |values: &Option<Vec<f64>>, is_wanted: bool| {
@@ -201,13 +249,17 @@ impl<'a> File<'a> {
         let table = own(&self.weights, to_fit).into_iter().fold(table, Table::weights);
         let table = own(&self.trials, to_fit).into_iter().fold(table, Table::trials);
         let table = own(&self.exposures, true).into_iter().fold(table, Table::exposures);
-        own(&self.times, true).into_iter().fold(table, Table::times)
+        // A time that is ignored or a category is no column of numbers.
+        match self.time.as_ref().filter(|name| table.numbers(name).is_ok()) {
+            Some(name) => table.time_column(name),
+            None => Ok(own(&self.times, true).into_iter().fold(table, Table::times)),
+        }
     }
 
     /// The rows that have a target, under the schema of all holders' rows, or `None` if no such row
     /// here has any weight.
     pub fn tasks(&self, model: &Model, holders: &impl Holders) -> Result<Option<Tasks>> {
-        let (table, rows) = (self.table(&self.known, true), &self.known);
+        let (table, rows) = (self.table(&self.known, true)?, &self.known);
         let mut schemas =
             holders.all(Schema::learn(&table).map_err(|error| self.explain(error, rows))?)?;
         let mut schema = schemas.remove(0);

@@ -31,15 +31,18 @@ pub struct Arguments {
     #[arg(long, value_name = "F")]
     pub save: Option<PathBuf>,
     /// Forecast from a saved fit, with no refit and no need of a target column
-    #[arg(long = "model", value_name = "F", conflicts_with_all = ["save", "plot", "ahead", "method", "rank", "spread", "shared"])]
+    #[arg(long = "model", value_name = "F", conflicts_with_all = ["save", "plot", "ahead", "method", "rank", "spread", "shared", "family", "factor", "slopes", "reml", "curves", "scale", "season", "no_drift", "yes", "order"])]
     pub saved: Option<PathBuf>,
     /// The probability of the intervals that --predict writes
     #[arg(long, value_name = "P", default_value_t = 0.9)]
     pub level: f64,
-    /// Score the last H rows of every task, in place of holding out tasks
+    /// For `count`: forecast a row that has no exposure as a rate, the count for an exposure of 1
+    #[arg(long, requires = "predict")]
+    pub rate: bool,
+    /// Score the last H rows of every task [default with --time: as many as it has to forecast, or else a tenth]
     #[arg(long, value_name = "H", requires = "time", value_parser = cli::positive)]
     pub ahead: Option<usize>,
-    /// Draw each method's error, and for random-effects each task's effects
+    /// Draw each method's error, and for random-effects its effects, curves, seasons and forecasts
     #[arg(long, value_name = "F.svg")]
     pub plot: Option<PathBuf>,
     #[command(flatten)]
@@ -56,13 +59,24 @@ pub enum Method {
     ReducedRank,
     RandomEffects,
     LastValue,
+    SeasonalNaive,
+}
+
+impl Method {
+    /// Whether it repeats a task's own rows, and fits nothing.
+    pub fn is_naive(self) -> bool {
+        matches!(self, Self::LastValue | Self::SeasonalNaive)
+    }
 }
 
 impl Arguments {
     /// Refuses flags that do not go together.
     pub fn check(&self) -> Result<()> {
-        if self.ahead.is_none() && self.method.contains(&Method::LastValue) {
-            return Err("last-value needs --time and --ahead".into());
+        if self.model.time.is_none() && self.method.iter().any(|method| method.is_naive()) {
+            return Err("last-value and seasonal-naive need --time".into());
+        }
+        if self.rate && self.saved.is_none() && self.model.exposure.is_none() {
+            return Err("--rate needs --exposure".into());
         }
         if !(self.level > 0.0 && self.level < 1.0) {
             return Err("--level must be between 0 and 1, as in 0.95".into());

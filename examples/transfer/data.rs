@@ -8,7 +8,7 @@ use crate::arguments::Arguments;
 use crate::support::cli::{self, Result};
 use crate::support::effects::Kind;
 use crate::support::model::Model;
-use crate::support::table::File;
+use crate::support::table::{File, Open};
 
 pub struct Data<'a> {
     /// The rows that have a target.
@@ -20,9 +20,9 @@ pub struct Data<'a> {
 
 impl<'a> Data<'a> {
     pub fn new(sheet: Option<&'a Sheet>, arguments: &Arguments) -> Result<Self> {
-        let Arguments { model, reading, predict, .. } = arguments;
-        let file =
-            sheet.map(|sheet| File::to_fit(sheet, model, predict.is_some(), &())).transpose()?;
+        let Arguments { model, reading, predict, rate, .. } = arguments;
+        let open = Open { are_forecast: predict.is_some(), may_be_rates: *rate };
+        let file = sheet.map(|sheet| File::to_fit(sheet, model, open, &())).transpose()?;
         let tasks = match &file {
             Some(file) => {
                 file.tasks(model, &())?.ok_or("every row that has a target has a weight of 0")?
@@ -52,21 +52,27 @@ pub fn recall(model: &mut Model, note: &str, schema: &Schema) {
     (model.weights, model.trials, model.factor, model.category) = Default::default();
     model.task = model.task.take().or(saved("task"));
     model.target = saved("target").filter(|_| model.target == "y").unwrap_or(model.target.clone());
+    (model.yes, model.order) =
+        (saved("yes"), serde_json::from_value(note["order"].clone()).unwrap_or_default());
     model.exposure = model.exposure.take().or(saved("exposure"));
     model.time = model.time.take().or(saved("time")).or(schema.time_column().map(str::to_owned));
 }
 
 /// A saved fit's columns, read as it read them. Every row is to be forecast, unless some have a
 /// target and some have none.
-pub fn to_forecast<'a>(sheet: &'a Sheet, model: &Model, schema: &Schema) -> Result<File<'a>> {
+pub fn to_forecast<'a>(
+    sheet: &'a Sheet,
+    Arguments { model, rate, .. }: &Arguments,
+    schema: &Schema,
+) -> Result<File<'a>> {
     let given = sheet.name(&model.target).ok().map(|name| sheet.texts(&name)).transpose()?;
     let given = given.filter(|cells| cells.contains(&"")).unwrap_or(vec![""; sheet.len()]);
     let target = given.iter().map(|cell| if cell.is_empty() { f64::NAN } else { 0.0 }).collect();
-    let (mut file, time) = (File::new(sheet, model, target, true)?, model.time.as_ref());
-    let time = time.map(|name| sheet.name(name)).transpose()?;
+    let open = Open { are_forecast: true, may_be_rates: *rate };
+    let mut file = File::new(sheet, model, (target, model.yes.clone()), open)?;
     for (name, is_numbers) in schema.columns() {
         let column = match is_numbers {
-            true if time == Some(sheet.name(name)?) => Column::Numbers(sheet.times(name)?),
+            true if file.time == Some(sheet.name(name)?) => Column::Numbers(sheet.times(name)?),
             true => Column::Numbers(sheet.numbers(name)?),
             false => Column::Labels(sheet.labels(name)?),
         };

@@ -1,10 +1,11 @@
 //! Fitting and scoring each method.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use subspaces::estimators::{
-    self, Alone, BoxedEstimator, CrossMoments, Landscape, MethodOfMoments, Pooled,
-    RandomEffectsFit, Score, Spread,
+    self, Alone, BoxedEstimator, CrossMoments, ForwardValidation, Landscape, MethodOfMoments,
+    Outlook, Pooled, RandomEffectsFit, Score, Spread,
 };
 use subspaces::models::Family;
 use subspaces::prelude::*;
@@ -27,8 +28,15 @@ pub struct Fitted {
 /// A method's line in the table.
 pub struct Scored {
     pub name: String,
-    pub fitted: Fitted,
+    /// A naive forecast has none.
+    pub fitted: Option<Fitted>,
     pub score: Score,
+}
+
+impl Scored {
+    pub fn effects(&self) -> Option<&RandomEffectsFit> {
+        self.fitted.as_ref()?.effects.as_ref()
+    }
 }
 
 enum Settings {
@@ -50,16 +58,15 @@ impl Method {
                 return Err("it looks for directions among the features, and there are none".into());
             }
             Self::ReducedRank => {
-                Settings::Effects(effects.rank(rank).spread(Spread::None).guard(false))
+                Settings::Effects(effects.rank(rank).spread(Spread::None).guard(false).drift(false))
             }
-            // The last value comes with every forward score, and this is the cheapest.
-            Self::LastValue => Settings::Other(Alone::new().intercept(true).boxed(), None),
-            _ if arguments.model.factor.is_some() => {
+            _ if !arguments.model.factor.is_empty() && !self.is_naive() => {
                 return Err(
                     "this method cannot model a second factor; compare it without --factor".into(),
                 );
             }
-            Self::Pooled => {
+            // The naive forecasts come with the forward score of any fit, and this is the cheapest.
+            Self::Pooled | Self::LastValue | Self::SeasonalNaive => {
                 Settings::Other(Pooled::new().intercept(true).family(family).boxed(), None)
             }
             _ if family != Family::Gaussian => {
@@ -93,7 +100,7 @@ impl Method {
         };
         let seconds = start.elapsed().as_secs_f64();
         fit.report().into_iter().for_each(|report| say_if_unfinished(&name, report));
-        effects.iter().for_each(|fit| remark_on_fit(&name, fit, arguments.model.factor.is_some()));
+        effects.iter().for_each(|fit| remark_on_fit(&name, fit));
         if self == Self::RandomEffects {
             effects.iter().for_each(|fit| remarks::on_drift(fit, tasks, arguments));
         }
@@ -102,13 +109,21 @@ impl Method {
 }
 
 /// The rows to learn from, and those to score: every fifth task's, or each task's latest.
-pub fn split(tasks: &Tasks, arguments: &Arguments) -> Result<(Tasks, Tasks)> {
-    Ok(match arguments.ahead {
-        Some(ahead) => tasks.split_latest(ahead)?,
-        None if tasks.len() < 5 => {
+pub fn split(Data { tasks, file, .. }: &Data<'_>, arguments: &Arguments) -> Result<(Tasks, Tasks)> {
+    Ok(match (arguments.ahead, file.as_ref().filter(|file| file.time.is_some())) {
+        (Some(ahead), _) => tasks.split_latest(ahead)?,
+        (None, Some(file)) => {
+            let mut open = HashMap::new();
+            file.unknown.iter().for_each(|&i| *open.entry(file.ids[i]).or_insert(0) += 1);
+            tasks.split_latest_by(|task| {
+                let ahead = open.get(&task.id().to_string()[..]).copied();
+                ahead.unwrap_or(task.rows().div_ceil(10)).min(task.rows() / 2).max(1)
+            })?
+        }
+        _ if tasks.len() < 5 => {
             return Err(format!("scoring needs five tasks or more, found {}", tasks.len()).into());
         }
-        None => (tasks.filter(|j| j % 5 != 4)?, tasks.filter(|j| j % 5 == 4)?),
+        _ => (tasks.filter(|j| j % 5 != 4)?, tasks.filter(|j| j % 5 == 4)?),
     })
 }
 
@@ -117,22 +132,41 @@ pub fn score(
     (training, held_out): &(Tasks, Tasks),
     arguments: &Arguments,
 ) -> Result<Vec<Scored>> {
+    let longest = arguments.model.season.as_ref().map(|all| all.iter().fold(1.0, |a, b| b.max(a)));
+    let forward = longest
+        .into_iter()
+        .fold(ForwardValidation::new(), |of, steps| of.season(steps.round() as usize));
+    let (is_forward, mut latest) = (arguments.model.time.is_some(), None::<Outlook>);
     let scored = methods::run_each(&arguments.method, |&method| {
-        if method == Method::LastValue && arguments.ahead.is_none() {
-            return Ok(None);
-        }
-        let (name, fitted) = (methods::name(&method), method.fit(training, data, arguments)?);
-        let score = match arguments.ahead {
-            None => estimators::evaluate(&fitted.fit, held_out, arguments.shots)?,
-            Some(_) => match estimators::evaluate_ahead(&fitted.fit, training, held_out)? {
-                outlook if method == Method::LastValue => outlook.last_value.score,
-                outlook => {
-                    cli::remark(format!("{name}: {outlook}"));
-                    outlook.score
+        let name = methods::name(&method);
+        if method.is_naive() {
+            if is_forward && latest.is_none() {
+                latest = Some(forward.score(
+                    &method.fit(training, data, arguments)?.fit,
+                    training,
+                    held_out,
+                )?);
+            }
+            let naive = latest.clone().and_then(|of| match method {
+                Method::LastValue => Some(of.last_value),
+                _ => of.seasonal_naive,
+            });
+            return match naive {
+                None if !arguments.method.is_empty() => {
+                    Err("the rows show no season; name one with --season".into())
                 }
-            },
+                _ => Ok(naive.map(|naive| Scored { name, fitted: None, score: naive.score })),
+            };
+        }
+        let fitted = method.fit(training, data, arguments)?;
+        let score = if is_forward {
+            let outlook = latest.insert(forward.score(&fitted.fit, training, held_out)?);
+            cli::remark(format!("{name}: {outlook}"));
+            outlook.score.clone()
+        } else {
+            estimators::evaluate(&fitted.fit, held_out, arguments.shots)?
         };
-        Ok(Some(Scored { name, fitted, score }))
+        Ok(Some(Scored { name, fitted: Some(fitted), score }))
     })?;
     let scored: Vec<Scored> = scored.into_iter().filter_map(|(_, scored)| scored).collect();
     remarks::on_coverage(scored.iter().map(|each| (&each.name[..], &each.score)), arguments);

@@ -1,6 +1,7 @@
 //! Learns from most tasks of a table, and predicts the others from a few rows each.
 
 mod arguments;
+mod curves;
 mod data;
 mod fitting;
 mod plots;
@@ -25,22 +26,21 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use subspaces::estimators::RandomEffectsFit;
-use subspaces::{io, prelude::*};
+use subspaces::io;
 
 use arguments::{Arguments, Method};
 use data::Data;
 use fitting::Scored;
 use support::cli::{self, Result};
-use support::effects::{Kind, save_summary};
+use support::effects::save_summary;
 use support::{methods, plot, reading};
-
-const NO_ROWS: [[f64; 0]; 0] = [];
+use tables::Forecaster;
 
 /// Writes `--predict`, `--summary` and `--save`, from a fit on every row that has a target, which
 /// it returns.
 fn write_outputs(data: &Data<'_>, arguments: &Arguments) -> Result<Option<RandomEffectsFit>> {
     let method = match arguments.method[..] {
-        [method] if method != Method::LastValue => method,
+        [method] if !method.is_naive() => method,
         _ => Method::RandomEffects,
     };
     let (mut effects, tasks) = (None, &data.tasks);
@@ -48,14 +48,11 @@ fn write_outputs(data: &Data<'_>, arguments: &Arguments) -> Result<Option<Random
         arguments.predict.as_ref().zip(data.file.as_ref().zip(tasks.schema()))
     {
         let fitted = method.fit(tasks, data, arguments)?;
-        tables::save_forecasts(path, source, arguments.level, |id| {
-            Ok(match tasks.get(id) {
-                Some(task) => (fitted.fit.adapt_batch(task.batch(), &task.y())?, true),
-                None => {
-                    (fitted.fit.adapt_batch(Batch::new(&NO_ROWS)?, &ndarray::arr1(&[]))?, false)
-                }
-            })
-        })?;
+        let forecaster = fitted
+            .effects
+            .as_ref()
+            .map_or(Forecaster::Other(&fitted.fit, tasks), Forecaster::Effects);
+        tables::save_forecasts(path, source, forecaster, arguments)?;
         let (count, name) = (source.0.unknown.len(), methods::name(&method));
         cli::say(format!("{}: {count} forecasts by {name}", path.display()));
         effects = fitted.effects;
@@ -65,7 +62,9 @@ fn write_outputs(data: &Data<'_>, arguments: &Arguments) -> Result<Option<Random
         effects = method.fit(tasks, data, arguments)?.effects;
     }
     if let Some((path, fit)) = arguments.save.as_ref().zip(effects.as_ref()) {
-        io::save_with_note(path, fit, &serde_json::to_string(&arguments.model)?)?;
+        let mut note = serde_json::to_value(&arguments.model)?;
+        note["yes"] = data.file.as_ref().and_then(|file| file.yes.clone()).into();
+        io::save_with_note(path, fit, &note.to_string())?;
     }
     arguments.summary.iter().zip(&effects).try_for_each(|(path, fit)| save_summary(path, fit))?;
     Ok(effects)
@@ -80,15 +79,15 @@ fn serve(model: &Path, mut arguments: Arguments) -> Result<()> {
             .schema()
             .ok_or("this fit was made from a matrix, so it knows no column's name")?;
         data::recall(&mut arguments.model, &note, schema);
+        // Rates need no column of exposures.
+        let exposure = arguments.model.exposure.take_if(|_| arguments.rate);
         let sheet = arguments.model.reader(&arguments.reading, false).open(path)?.sheet()?;
-        let file = data::to_forecast(&sheet, &arguments.model, schema)?;
+        if exposure.as_ref().is_some_and(|name| sheet.name(name).is_ok()) {
+            arguments.model.exposure = exposure;
+        }
+        let file = data::to_forecast(&sheet, &arguments, schema)?;
         sheet.remarks().into_iter().for_each(cli::remark);
-        tables::save_forecasts(output, (&file, schema), arguments.level, |id| {
-            match fit.task(id) {
-                Some(model) => Ok((model, true)),
-                None => Ok((fit.adapt_batch(Batch::new(&NO_ROWS)?, &ndarray::arr1(&[]))?, false)),
-            }
-        })?;
+        tables::save_forecasts(output, (&file, schema), Forecaster::Effects(&fit), &arguments)?;
         cli::say(format!(
             "{}: {} forecasts by {}",
             output.display(),
@@ -128,8 +127,8 @@ fn run(arguments: Arguments) -> Result<()> {
             file.unknown.len()
         ));
     }
-    let split = match fitting::split(&data.tasks, &arguments)
-        .map_err(|error| format!("{title}: {error}"))
+    remarks::on_groupings(&data, &arguments);
+    let split = match fitting::split(&data, &arguments).map_err(|error| format!("{title}: {error}"))
     {
         Err(error) if predict.is_some() || summary.is_some() || save.is_some() => {
             cli::say(error);
@@ -139,28 +138,23 @@ fn run(arguments: Arguments) -> Result<()> {
     };
     let results: Vec<Scored> =
         split.as_ref().map_or(Ok(Vec::new()), |split| fitting::score(&data, split, &arguments))?;
-    let scored = results
-        .iter()
-        .filter(|each| each.fitted.effects.is_some())
-        .max_by_key(|each| each.name == "random-effects");
-    let (scored, whole) =
-        (scored.and_then(|each| each.fitted.effects.as_ref()), write_outputs(&data, &arguments)?);
+    let scored = results.iter().filter(|each| each.effects().is_some());
+    let scored = scored.max_by_key(|each| each.name == "random-effects").and_then(Scored::effects);
+    let whole = write_outputs(&data, &arguments)?;
     let best = whole.as_ref().or(scored);
     best.iter().try_for_each(|fit| remarks::on_outliers(fit, &data))?;
     if let Some(path) = &arguments.plot {
-        let mut panels = vec![plots::errors(title, &results, arguments.ahead.is_some())];
-        panels.extend((model.family == Kind::Binary).then(|| plots::calibration(&results)));
-        match (scored.zip(split.as_ref()), arguments.ahead.and(model.time.as_ref())) {
-            (Some((fit, split)), Some(time)) => {
-                let dates = sheet.as_ref().is_some_and(|sheet| sheet.has_dates(time));
-                let time = plot::Axis { dates, ..time[..].into() };
-                panels.extend(plots::bands(fit, split, &time, &model.target)?)
-            }
-            _ => {
-                let effects = best.map(|fit| plots::effects(fit, 4 - panels.len()));
-                panels.extend(effects.transpose()?.into_iter().flatten());
-            }
+        let (mut panels, file) = (plots::scores(title, &results, model), data.file.as_ref());
+        if let Some(((fit, split), file)) = scored.zip(split.as_ref()).zip(file) {
+            panels.extend(curves::courses(fit, split, file, &model.target)?);
         }
+        if let Some((fit, file)) = best.zip(file) {
+            panels.extend(curves::season(fit, file, &model.target)?);
+            panels.extend(curves::curves(fit, file, &model.target)?);
+        }
+        // These fill the last row of panels, and make at least two rows.
+        let room = panels.len().next_multiple_of(2).max(4) - panels.len();
+        panels.extend(best.map(|fit| plots::effects(fit, room)).transpose()?.into_iter().flatten());
         plot::save(path, &panels)?;
     }
     tables::print_scores(&results)

@@ -1,14 +1,19 @@
-//! The panels of `--plot`.
+//! The panels of `--plot` that show scores and effects.
 
 use subspaces::estimators::{Effect, RandomEffectsFit};
-use subspaces::models::Task;
-use subspaces::prelude::*;
 
 use crate::fitting::Scored;
 use crate::support::cli::Result;
+use crate::support::effects::Kind;
+use crate::support::model::Model;
 use crate::support::plot::{Axis, Panel, Series};
 
-pub fn errors(title: String, results: &[Scored], is_ahead: bool) -> Panel {
+pub fn scores(title: String, results: &[Scored], model: &Model) -> Vec<Panel> {
+    let calibration = (model.family == Kind::Binary).then(|| calibration(results));
+    [errors(title, results, model.time.is_some())].into_iter().chain(calibration).collect()
+}
+
+fn errors(title: String, results: &[Scored], is_ahead: bool) -> Panel {
     let bar = |(i, each): (u8, &Scored)| Series {
         line: false,
         bars: true,
@@ -24,7 +29,7 @@ pub fn errors(title: String, results: &[Scored], is_ahead: bool) -> Panel {
     Panel { title, x, y, series: (0..).zip(results).map(bar).collect(), ..Panel::default() }
 }
 
-pub fn calibration(results: &[Scored]) -> Panel {
+fn calibration(results: &[Scored]) -> Panel {
     let points = |each: &Scored| {
         let bins = each.score.calibration.iter().map(|bin| [bin.predicted, bin.observed]);
         Series { line: false, dots: true, ..Series::new(&each.name, bins) }
@@ -50,7 +55,7 @@ pub fn effects(fit: &RandomEffectsFit, most_panels: usize) -> Result<Vec<Panel>>
     /// More tasks than this are thinned evenly, and wider tasks have too many effects to pick from.
     const MOST_TASKS: usize = 120;
     const MOST_FEATURES: usize = 200;
-    if fit.prior().dimension() > MOST_FEATURES {
+    if fit.prior().dimension() > MOST_FEATURES || most_panels == 0 {
         return Ok(Vec::new());
     }
     let mut tasks: Vec<(String, Vec<Effect>)> = Vec::new();
@@ -95,35 +100,4 @@ pub fn effects(fit: &RandomEffectsFit, most_panels: usize) -> Result<Vec<Panel>>
         });
     }
     Ok(panels)
-}
-
-/// A few tasks' targets through time, with the forecast band of their latest rows.
-pub fn bands(
-    fit: &RandomEffectsFit,
-    (past, future): &(Tasks, Tasks),
-    time: &Axis,
-    target: &str,
-) -> Result<Vec<Panel>> {
-    const TASKS: usize = 3;
-    let course = |task: Task<'_>| -> Vec<[f64; 2]> {
-        task.times().into_iter().flatten().zip(task.y()).map(|(&time, &y)| [time, y]).collect()
-    };
-    let panel = |task: Task<'_>| -> Result<Panel> {
-        let (before, after) = (past.get(task.id()).map(course).unwrap_or_default(), course(task));
-        let found = fit.forecast(task.batch(), vec![task.id(); task.rows()], 0.9)?;
-        let band = after
-            .iter()
-            .enumerate()
-            .map(|(i, &[time, _])| [time, found.mean[i], found.lower[i], found.upper[i]]);
-        let joined = before.last().map(|&[time, y]| [time, y, y, y]).into_iter().chain(band);
-        let recent = before
-            .iter()
-            .skip(before.len().saturating_sub(6 * after.len().max(3)))
-            .chain(&after)
-            .copied();
-        let series = vec![Series::new("observed", recent), Series::new("forecast, 90%", joined)];
-        let (title, x, y) = (task.id().to_string(), time.clone(), target.into());
-        Ok(Panel { title, x, y, series, ..Panel::default() })
-    };
-    future.iter().step_by(future.len().div_ceil(TASKS)).map(panel).collect()
 }

@@ -7,19 +7,27 @@ use crate::arguments::Arguments;
 use crate::data::Data;
 use crate::support::cli::{Result, remark};
 
-/// Says why levels do not drift, if they were meant to.
+/// Says so if levels were meant to drift, and do not.
 pub fn on_drift(fit: &RandomEffectsFit, tasks: &Tasks, arguments: &Arguments) {
-    if arguments.model.time.is_none() || arguments.model.no_drift {
-        return;
-    }
-    if !arguments.model.can_drift() {
-        remark(
-            "random-effects: no drift is fitted, since that needs the gaussian family and no --factor; --time still orders the rows",
-        );
-    } else if fit.summary().drift.is_none() {
+    if arguments.model.time.is_some() && !arguments.model.no_drift && fit.summary().drift.is_none()
+    {
         remark(format!(
             "random-effects: drift was tried and left out of the fit to {} rows, since it did not forecast their latest ones better",
-            tasks.iter().map(|task| task.rows()).sum::<usize>()
+            tasks.rows()
+        ));
+    }
+}
+
+/// Says which categories had too many levels to be features.
+pub fn on_groupings(Data { tasks, file, .. }: &Data<'_>, arguments: &Arguments) {
+    let Some((schema, file)) = tasks.schema().zip(file.as_ref()) else { return };
+    let is_named = |name: &str| {
+        arguments.model.factor.iter().any(|of| file.sheet.name(of).is_ok_and(|of| of == name))
+    };
+    for (name, levels) in schema.groupings().filter(|of| !is_named(of.0)) {
+        remark(format!(
+            "column {name:?} has {} levels, so it is a grouping, which only random-effects and reduced-rank use",
+            levels.len()
         ));
     }
 }
@@ -34,7 +42,7 @@ fn low_coverage(score: &Score) -> Option<f64> {
 pub fn on_coverage<'a>(scores: impl Iterator<Item = (&'a str, &'a Score)>, arguments: &Arguments) {
     for (name, score) in scores {
         let Some(coverage) = low_coverage(score) else { continue };
-        let advice = match arguments.ahead {
+        let advice = match arguments.model.time {
             Some(_) => "; if the trend bends, add a feature for that, or transform the target",
             None => "",
         };
@@ -50,8 +58,10 @@ pub fn on_outliers(fit: &RandomEffectsFit, data: &Data<'_>) -> Result<()> {
     let outliers = fit.outliers(&data.tasks)?;
     if let Some((worst, file)) = outliers.first().zip(data.file.as_ref()) {
         let advice = match fit.prior().family() {
-            Family::Robust => "they count for little",
-            _ => "check them, or use --family robust",
+            Family::Gaussian if fit.summary().drift.is_none() => {
+                "check them, or use --family robust"
+            }
+            _ => "they count for little",
         };
         remark(format!(
             "{}: the target is {:.0} standard deviations from its task's fit; rows so far out: {}; {advice}",

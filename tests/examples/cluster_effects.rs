@@ -128,7 +128,8 @@ fn the_summary_and_the_prior_know_the_columns_and_the_rank_is_chosen() {
     let tasks = Tasks::from_table(&columns(&all), all.numbers("y"), all.cells("task")).unwrap();
     let (folder, _turn) = with_hosts(in_quarters(Folder::new(), &(text + "t1,,0,0,east,1\n")));
     let chosen = result(run_all(&folder, &[&format!("{FILES} --ignore size"); 2]));
-    assert_eq!(chosen.numbers("rank"), [1.0]);
+    // The direction a + b needs a rank. The tasks' level may take another, or lie in the spread.
+    assert!([1.0, 2.0].contains(&chosen.numbers("rank")[0]));
     assert!(chosen.remarks.contains("for want of a target: 1"), "{}", chosen.remarks);
 
     let flags = format!("{FILES} {FIXED} --ignore size --summary s.csv --prior p.json");
@@ -172,6 +173,35 @@ fn yes_and_no_are_agreed_across_files_and_may_be_counted_in_trials() {
         assert_close(&found.numbers("log_likelihood"), &[expected.log_likelihood], 1e-6);
         let south = Table::parse(&folder.read("s.csv")).only("term", "region=south");
         assert_close(&south.numbers("mean"), &[expected.effects[5].mean], 1e-2);
+    }
+}
+
+#[test]
+fn groupings_slopes_time_and_ordinal_answers_agree_with_transfer() {
+    let with_items = |family| {
+        let line = |(i, line): (usize, &str)| match i {
+            0 => format!("{line},item,t\n"),
+            _ => format!("{line},i{},{}\n", i * i % 11, i / 30),
+        };
+        table(30, 450, family).lines().enumerate().map(line).collect::<String>()
+    };
+    for (family, flags) in [
+        (Family::Gaussian, "--factor item,size --slopes item:a --reml"),
+        (Family::Count, "--family ordinal --factor item"),
+        (Family::Count, "--time t --season 5 --scale root --ignore item"),
+    ] {
+        let text = with_items(family);
+        let (folder, _turn) = with_hosts(in_quarters(Folder::new(), &text).with("all.csv", &text));
+        let flags = format!("--rank 0 --spread diagonal --shared all {flags}");
+        folder
+            .table(&format!("transfer all.csv --method random-effects {flags} --summary one.csv"));
+        result(run_all(&folder, &[&format!("{FILES} {flags} --summary two.csv"); 2]));
+        let [one, two] = ["one.csv", "two.csv"].map(|name| Table::parse(&folder.read(name)));
+        assert_eq!(one.cells("term"), two.cells("term"));
+        for column in ["mean", "se"] {
+            let of = |table: &Table| table.only("term", "a").numbers(column);
+            assert_close(&of(&one), &of(&two), 2e-3);
+        }
     }
 }
 

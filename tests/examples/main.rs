@@ -21,3 +21,4 @@ mod real_data;
 mod real_tables;
 mod stream;
 mod transfer;
+mod transfer_terms;

@@ -45,7 +45,7 @@ fn bad_tables_are_refused_with_the_cause() {
 }
 
 /// Twenty shops of fifteen weeks, as R writes them. `make` gives the last cells of a row.
-fn shops(header: &str, make: impl Fn(usize, usize, f64) -> String) -> String {
+pub fn shops(header: &str, make: impl Fn(usize, usize, f64) -> String) -> String {
     let noise = random(300, 1, 7) - 5.0;
     let row = |i: usize| {
         format!("\"{}\",\"s{}\",{}\n", i + 1, i / 15, make(i / 15, i % 15, noise[(i, 0)]))
@@ -232,11 +232,11 @@ fn ahead_scores_the_latest_rows_by_date_beside_the_last_value() {
     assert!(!table.remarks.contains("drift"), "{}", table.remarks);
 
     let robust = |flags: &str| {
-        folder.table(&format!("transfer f.csv --time day --family robust --ahead 1 {flags}"))
+        let line =
+            format!("transfer f.csv --time day --family robust --method random-effects {flags}");
+        folder.table(&line).get("random-effects", "rmse")
     };
-    let (told, quiet) = (robust(""), robust("--no-drift"));
-    assert!(told == quiet && !quiet.remarks.contains("drift"));
-    assert!(told.remarks.contains("no drift is fitted"), "{}", told.remarks);
+    assert!(robust("") < robust("--no-drift") / 2.0);
 }
 
 #[test]

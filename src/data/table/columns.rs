@@ -191,6 +191,17 @@ impl Table {
         Ok(Self { times, time: Some(name.to_owned()), ..self })
     }
 
+    /// Gives a column other numbers, to ask what a fit would forecast then. If it is the
+    /// [`time_column`](Self::time_column), the times follow.
+    ///
+    /// # Errors
+    /// If the table lacks it, or a time is a gap.
+    pub fn set_numbers(mut self, name: &str, values: impl AsRow) -> Result<Self> {
+        let place = self.place(name)?;
+        self.columns[place].1 = ColumnCells::Numbers(numbers(values));
+        if self.time.as_deref() == Some(name) { self.time_column(name) } else { Ok(self) }
+    }
+
     /// A column of numbers, with NaN in its gaps.
     ///
     /// # Errors
