@@ -8,6 +8,7 @@ from pathlib import Path
 
 import mixed
 import streams
+import tables
 import tasks
 import wide
 from harness import Line, Missing
@@ -38,6 +39,7 @@ def main() -> int:
         "angles": (1.5, streams.angles),
         "hrd": (1, lambda: streams.hrd(data("mnist50.npy"))),
         **mixed.works(data),
+        **tables.works(data),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default=os.environ.get("SUBSPACES_DATA"), metavar="FOLDER")

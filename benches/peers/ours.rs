@@ -1,7 +1,8 @@
 //! This crate's side of the comparison that `benches/peers/run` drives.
 //!
 //! `ours JOB RANK FOLDER` reads `x.npy`, and `y.npy` and `task.npy` if the job needs them; a sparse
-//! job reads `offsets.npy`, `indices.npy` and `values.npy`. It writes its answer to `answer.npy` and prints the seconds of its fastest run.
+//! job reads `offsets.npy`, `indices.npy` and `values.npy`. A job on a table reads `known.csv` and
+//! `hidden.csv`. It writes its answer to `answer.npy`, and prints the seconds of its fastest run.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use ndarray::{Array1, Array2, Axis, array, concatenate, s};
 use ndarray_npy::{read_npy, write_npy};
 use subspaces::estimators::{Landscape, MethodOfMoments, Spread};
 use subspaces::geometry::{AsBatch, SparseBatch};
+use subspaces::io;
 use subspaces::online::{
     Covariance, FrequentDirections, Hrd, IncrementalSvd, Krylov, Pca, SketchLearner,
 };
@@ -102,10 +104,44 @@ fn run_single(job: &str, rank: usize, folder: &Path) -> Result<(Array2<f64>, Dur
     }
 }
 
+/// The forecasts of the hidden rows. Reading is not timed, and encoding is.
+fn run_table(job: &str, folder: &Path) -> Result<(Array2<f64>, Duration)> {
+    let sheet = io::Reader::new().open(folder.join("known.csv"))?.sheet()?;
+    let (mut known, hidden) = (sheet.table()?, io::read_table(folder.join("hidden.csv"))?);
+    for name in sheet.names().iter().filter(|name| name.starts_with("g_")) {
+        known = known.factor_column(name)?;
+    }
+    if job == "time" {
+        known = known.time_column("time")?;
+    }
+    fastest(|| {
+        let (tasks, mut settings) =
+            (Tasks::from_columns(&known, "y", "task")?, RandomEffects::new());
+        if job == "reml" {
+            settings = settings.rank(0).spread(Spread::Diagonal).shared_only(0..tasks.dimension());
+            settings = settings.reml(true).guard(false);
+        }
+        let fit = settings.fit(&tasks)?;
+        Ok(fit.predict(fit.encode(&hidden)?, hidden.texts("task")?)?.insert_axis(Axis(0)))
+    })
+}
+
+/// The column `x9`, after all have been read.
+fn run_read(job: &str, folder: &Path) -> Result<(Array2<f64>, Duration)> {
+    let path = folder.join("known.csv");
+    let column = || match job {
+        "rows" => Ok(io::Reader::new().open(&path)?.rows()?.x.column(9).to_owned()),
+        _ => io::read_table(&path)?.numbers("x9").map(|x| Array1::from(x.to_vec())),
+    };
+    fastest(|| Ok(column()?.insert_axis(Axis(0))))
+}
+
 fn run(job: &str, rank: usize, folder: &Path) -> Result<(Array2<f64>, Duration)> {
     match job.split_once('/') {
         Some(("sparse", job)) => return run_sparse(job, rank, folder),
         Some(("single", job)) => return run_single(job, rank, folder),
+        Some(("table", job)) => return run_table(job, folder),
+        Some(("read", job)) => return run_read(job, folder),
         _ => {}
     }
     let x: Array2<f64> = read_npy(folder.join("x.npy"))?;
