@@ -113,9 +113,8 @@ impl fmt::Display for Validation {
 /// let tasks = Tasks::from_rows(&x, &y, (0..240).map(|i| i / 8))?;
 ///
 /// let found = CrossValidation::new().shots(2).run(&RandomEffects::new(), &tasks)?;
-/// assert!(found.pooled.is_beaten());
-/// // One task is far from the rest, and spoils the comparison with fitting each alone.
-/// assert!(!found.alone.is_beaten());
+/// assert!(found.transfer_helps());
+/// // One task is far from the rest.
 /// assert_eq!(found.score.worst_tasks(1)[0].id, 10.into());
 /// # Ok::<(), subspaces::Error>(())
 /// ```
