@@ -40,7 +40,7 @@ impl Scored {
 }
 
 enum Settings {
-    Effects(RandomEffects),
+    Effects(Box<RandomEffects>),
     Other(BoxedEstimator, Option<usize>),
 }
 
@@ -51,15 +51,15 @@ impl Method {
             arguments.model.rank.unwrap_or(data.tasks.dimension().saturating_sub(1).clamp(1, 5));
         let effects = RandomEffects::new().family(family).budget(budget);
         Ok(match self {
-            Self::RandomEffects => Settings::Effects(data.settings.clone()),
+            Self::RandomEffects => Settings::Effects(data.settings.clone().into()),
             Self::Moments | Self::CrossMoments | Self::Landscape | Self::ReducedRank
                 if data.tasks.dimension() == 0 =>
             {
                 return Err("it looks for directions among the features, and there are none".into());
             }
-            Self::ReducedRank => {
-                Settings::Effects(effects.rank(rank).spread(Spread::None).guard(false).drift(false))
-            }
+            Self::ReducedRank => Settings::Effects(
+                effects.rank(rank).spread(Spread::None).guard(false).drift(false).into(),
+            ),
             _ if !arguments.model.factor.is_empty() && !self.is_naive() => {
                 return Err(
                     "this method cannot model a second factor; compare it without --factor".into(),
