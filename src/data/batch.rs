@@ -235,6 +235,7 @@ impl<'a> Batch<'a> {
             entry_weights: self.entry_weights.map(|weights| weights.row(i)),
             sds: self.sds,
             gaps: self.gaps && !values.in_range(),
+            is_standard: false,
         }
     }
 

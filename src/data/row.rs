@@ -29,6 +29,8 @@ pub struct Row<'a> {
     /// Whether `entry_weights` holds error bars.
     pub(super) sds: bool,
     pub(super) gaps: bool,
+    /// Whether the crate has put it in standard units.
+    pub(crate) is_standard: bool,
 }
 
 impl<'a> Row<'a> {
@@ -55,7 +57,14 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn plain(values: Values<'a>) -> Self {
-        Self { values, weight: 1.0, entry_weights: None, sds: false, gaps: false }
+        Self {
+            values,
+            weight: 1.0,
+            entry_weights: None,
+            sds: false,
+            gaps: false,
+            is_standard: false,
+        }
     }
 
     /// A row of numbers that the crate computed, and knows to be finite.

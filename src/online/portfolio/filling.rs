@@ -81,6 +81,10 @@ impl Filling {
         /// A row this close to the subspace, beside its distance from the mean, has no noise.
         const EXACT: f64 = 1e-14;
         let mut filled = leader.fill_row(row)?;
+        // There the leader's model suits the columns, and the trials would only add their noise.
+        if row.is_standard {
+            return Ok(filled);
+        }
         let deviation = |j: usize| {
             row.get(j).map_or(0.0, |value| row.weight_of(j) * (value - self.means[j]).powi(2))
         };

@@ -153,8 +153,8 @@ impl<L: OnlineLearner> OnlineLearner for Standardized<L> {
 
     fn fill_row(&self, row: Row<'_>) -> Result<Array1<f64>> {
         let Some(scores) = self.standardize(row)? else { return Ok(row.filled_from(self.mean())) };
-        Ok(row.filled_from(
-            self.inner.fill_row(row.with_values(&scores))? * self.scale() + self.mean(),
-        ))
+        let mut standard = row.with_values(&scores);
+        standard.is_standard = true;
+        Ok(row.filled_from(self.inner.fill_row(standard)? * self.scale() + self.mean()))
     }
 }

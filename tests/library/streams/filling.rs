@@ -102,7 +102,7 @@ fn on_real_sensors_filling_beats_the_running_mean() {
                         / series.len() as f64);
                 plain += &(errors(learner, &rows, trusted, wanted) / series.len() as f64);
             }
-            assert!(standardized[0] < 0.9 * standardized[1], "{set} at rank {rank}");
+            assert!(standardized[0] < 0.85 * standardized[1], "{set} at rank {rank}");
             assert!(plain[0] < 1.03 * plain[1], "{set} at rank {rank}, in raw units: {plain}");
             println!(
                 "| `{set}*` | {rank} | {:.2} | {:.2} | {:.2} |",
