@@ -6,6 +6,7 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
+use super::engine::Solved;
 use super::fit::CompletionFit;
 use super::input::{Entry, Id};
 use crate::control::Budget;
@@ -112,9 +113,8 @@ struct Completed<'a> {
 
 impl CompletionFit {
     /// A row's t and C, and its moves.
-    fn completed_row(&self, i: usize) -> Result<(Array1<f64>, Array2<f64>, Vec<Move>)> {
-        let (layout, noise, solved) =
-            (self.model.layout(), &self.model.noise, self.solve_held_row(i)?);
+    fn completed_row(&self, i: usize, solved: Solved) -> (Array1<f64>, Array2<f64>, Vec<Move>) {
+        let (layout, noise) = (self.model.layout(), &self.model.noise);
         let (k, slots, record) = (layout.rank, layout.slots(), &solved.record);
         let swapped = |a: usize| if a < k { a } else { 2 * k + 1 - a };
         let signal = Array1::from_shape_fn(slots, |a| record[swapped(a)]);
@@ -139,7 +139,22 @@ impl CompletionFit {
                 moves.push((j, share, share * (sums[1] / sums[0] - fitted)));
             }
         }
-        Ok((signal, covariance, moves))
+        (signal, covariance, moves)
+    }
+
+    /// Visits each of these rows so, in order, and holds only a few at a time.
+    fn for_completed_rows(
+        &self,
+        rows: &[usize],
+        mut visit: impl FnMut(Array1<f64>, Array2<f64>, Vec<Move>),
+    ) -> Result<()> {
+        for rows in rows.chunks(256) {
+            let found = self.map_held_rows(rows, |i, solved| self.completed_row(i, solved))?;
+            found
+                .into_iter()
+                .for_each(|(signal, covariance, moves)| visit(signal, covariance, moves));
+        }
+        Ok(())
     }
 }
 
@@ -156,8 +171,7 @@ impl<'a> Completed<'a> {
         let [mut mean, mut squares, mut gaps] =
             [0.0, 0.0, n].map(|start| Array1::from_elem(d, start));
         let mut image = vec![0.0; slots];
-        for (&i, mut out) in rows.iter().zip(signals.rows_mut()) {
-            let (signal, covariance, moves) = fit.completed_row(i)?;
+        fit.for_completed_rows(&rows, |signal, covariance, moves| {
             for &(j, share, shift) in &moves {
                 let head = &flat(&heads)[j * slots..][..slots];
                 kernels::dots(&mut image, flat(&covariance), head);
@@ -170,9 +184,9 @@ impl<'a> Completed<'a> {
             let missing = 1.0 - moves.iter().map(|cell| cell.1).sum::<f64>() / d as f64;
             doubt.scaled_add(missing * missing, &covariance);
             moments += &covariance;
-            out.assign(&signal);
+            signals.row_mut(all_moves.len()).assign(&signal);
             all_moves.push(moves);
-        }
+        })?;
         moments += &linalg::gram(signals.view());
         mean += &(heads.dot(&signals.sum_axis(Axis(0))) / n);
         // What is uncertain of a column counts as more noise in its gaps.
@@ -213,9 +227,8 @@ impl<'a> Completed<'a> {
             (product(self.heads.t(), y.view()), y.ncols(), self.heads.ncols());
         let piece = |part: std::ops::Range<usize>| {
             let mut sum = Array2::zeros((width, width));
-            for &i in &self.rows[part] {
-                let ((_, covariance, moves), mut left) =
-                    (self.fit.completed_row(i)?, whole.clone());
+            self.fit.for_completed_rows(&self.rows[part], |_, covariance, moves| {
+                let mut left = whole.clone();
                 for (j, share, _) in moves {
                     kernels::add_outer(
                         flat_mut(&mut left),
@@ -230,7 +243,7 @@ impl<'a> Completed<'a> {
                     left.t(),
                     product(covariance.view(), left.view()).view(),
                 );
-            }
+            })?;
             Ok(sum)
         };
         parallel::reduce(

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView2, s};
 
-use super::engine::{Covariates, Line, Model, Solved, row_pattern};
+use super::engine::{Bundle, Covariates, Model, Solved, row_pattern};
 use super::estimate::Estimate;
 use super::input::{Entry, Features, Id, Ids, Lines};
 use super::ranking::best;
@@ -13,7 +13,8 @@ use super::units::Units;
 use crate::control::FitReport;
 use crate::error::Result;
 use crate::linalg::kernels::{self, flat};
-use crate::linalg::product;
+use crate::linalg::packs::LANES;
+use crate::linalg::{parallel, product};
 
 /// The result of [`Completion::fit`](super::Completion::fit): a belief about each column, and the
 /// cells of each row.
@@ -123,21 +124,72 @@ impl CompletionFit {
         self.column_ids.find(id).unwrap_or(self.column_ids().len())
     }
 
-    /// The belief about a row with these cells, in standard units, and these features.
-    pub(super) fn solve_row(&self, entries: &[Entry], features: Option<&[f64]>) -> Result<Solved> {
-        let places: Vec<u32> = entries.iter().map(|entry| entry.place).collect();
-        let pattern = row_pattern(&self.loadings, &places).insert_axis(Axis(0));
+    /// The beliefs about up to eight rows, from their cells in standard units and their features.
+    pub(super) fn solve_rows(
+        &self,
+        lines: &[Vec<Entry>],
+        features: &[Option<&[f64]>],
+    ) -> Result<Vec<Solved>> {
+        let mut pattern = Array2::zeros((lines.len(), self.loadings.ncols()));
+        for (mut out, entries) in
+            pattern.rows_mut().into_iter().zip(lines).filter(|pair| !pair.0.is_empty())
+        {
+            let places: Vec<u32> = entries.iter().map(|entry| entry.place).collect();
+            out.assign(&row_pattern(&self.loadings, &places));
+        }
         let covariates = covariates_of(&self.row_covariates, pattern.view(), features);
         let Model { table, rows: prior, noise, .. } = &self.model;
-        Line { prior, covariates: covariates.view(), table: flat(table), entries, noise }
-            .solve_row()
+        Bundle { prior, covariates: covariates.view(), table: flat(table), lines, noise }
+            .solve(None)
     }
 
-    pub(super) fn solve_held_row(&self, i: usize) -> Result<Solved> {
-        self.solve_row(
-            &self.lines.entries(i).collect::<Vec<_>>(),
-            self.row_features.of(&self.row_ids()[i]),
-        )
+    pub(super) fn solve_row(
+        &self,
+        entries: Vec<Entry>,
+        features: Option<&[f64]>,
+    ) -> Result<Solved> {
+        Ok(self.solve_rows(&[entries], &[features])?.swap_remove(0))
+    }
+
+    /// `map` of each of so many rows' numbers and beliefs, in order. `row` gives cells and features.
+    pub(super) fn map_rows<'a, T: Send>(
+        &self,
+        count: usize,
+        row: impl Fn(usize) -> (Vec<Entry>, Option<&'a [f64]>) + Sync,
+        map: impl Fn(usize, Solved) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let of_bundle = |bundle: usize| -> Result<Vec<T>> {
+            let numbers = bundle * LANES..count.min((bundle + 1) * LANES);
+            let (lines, features): (Vec<_>, Vec<_>) = numbers.clone().map(&row).unzip();
+            Ok(numbers
+                .zip(self.solve_rows(&lines, &features)?)
+                .map(|(i, solved)| map(i, solved))
+                .collect())
+        };
+        let mut all = Vec::with_capacity(count);
+        for bundle in parallel::map(count.div_ceil(LANES), count / 64, of_bundle) {
+            all.extend(bundle?);
+        }
+        Ok(all)
+    }
+
+    /// The same of these rows among those that it holds.
+    pub(super) fn map_held_rows<T: Send>(
+        &self,
+        rows: &[usize],
+        map: impl Fn(usize, Solved) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let row = |r: usize| {
+            (self.lines.entries(rows[r]).collect(), self.row_features.of(&self.row_ids()[rows[r]]))
+        };
+        self.map_rows(rows.len(), row, |r, solved| map(rows[r], solved))
+    }
+
+    /// What gives a row's estimates, by a product with each column's record.
+    pub(super) fn probe(&self, solved: &Solved) -> Vec<f64> {
+        let mut probe = vec![0.0; solved.record.len()];
+        self.model.layout().probe(&solved.record, &mut probe);
+        probe
     }
 
     /// A cell's estimate, from its row's probe.
@@ -148,7 +200,7 @@ impl CompletionFit {
         let mean = kernels::dot(&probe[..head], &record[..head]);
         let variance = (kernels::dot(&probe[head..], &record[head..]) - mean * mean).max(0.0);
         let estimate = Estimate {
-            value: (unit.center + unit.scale * mean).clamp(unit.low, unit.high),
+            value: unit.bounded(unit.center + unit.scale * mean),
             sd: 0.0,
             signal_sd: unit.scale * variance.sqrt(),
             noise_sd: 0.0,
@@ -158,16 +210,14 @@ impl CompletionFit {
         estimate.with_noise(unit.scale * self.model.noise.fresh(j).sqrt())
     }
 
-    /// A row's expected values in all columns, before they are held within bounds.
-    pub(super) fn values(&self, probe: &[f64]) -> Vec<f64> {
-        let (layout, numbers): (_, Vec<u32>) =
-            (self.model.layout(), (0..self.column_ids().len() as u32).collect());
-        let mut values = vec![0.0; numbers.len()];
-        layout.pick(flat(&self.model.table), &numbers).dots(&mut values, &probe[..layout.head()]);
-        values
-            .iter_mut()
-            .zip(&self.units.columns)
-            .for_each(|(value, unit)| *value = unit.center + unit.scale * *value);
+    /// A row's expected values in these columns, before they are held within bounds.
+    pub(super) fn values(&self, probe: &[f64], columns: &[u32]) -> Vec<f64> {
+        let (layout, mut values) = (self.model.layout(), vec![0.0; columns.len()]);
+        layout.pick(flat(&self.model.table), columns).dots(&mut values, &probe[..layout.head()]);
+        for (value, &j) in values.iter_mut().zip(columns) {
+            let unit = &self.units.columns[j as usize];
+            *value = unit.center + unit.scale * *value;
+        }
         values
     }
 
@@ -185,18 +235,23 @@ impl CompletionFit {
         let has = |&i: &u32| self.lines.places_of(i as usize).binary_search(&(j as u32)).is_ok();
         let skipped: Vec<u32> = (0..self.row_ids().len() as u32).filter(has).collect();
         let top = best(&self.row_ids, flat(&values), &skipped, count);
-        Ok(top.into_iter().map(|(id, value)| (id, value.clamp(unit.low, unit.high))).collect())
+        Ok(top.into_iter().map(|(id, value)| (id, unit.bounded(value))).collect())
     }
 }
 
-/// One line's covariates. Features that it lacks count as average.
+/// Some lines' covariates. Features that one lacks count as average.
 pub(super) fn covariates_of(
     map: &Covariates,
     pattern: ArrayView2<'_, f64>,
-    features: Option<&[f64]>,
+    features: &[Option<&[f64]>],
 ) -> Array2<f64> {
-    let features = features.map_or(map.features.center.view(), ndarray::aview1);
-    map.apply(pattern, features.insert_axis(Axis(0)))
+    if map.width() == 1 {
+        return Array2::ones((features.len(), 1));
+    }
+    let shape = (features.len(), map.features.center.len());
+    let features =
+        Array2::from_shape_fn(shape, |(i, j)| features[i].map_or(f64::NAN, |own| own[j]));
+    map.apply(pattern, features.view())
 }
 
 /// Shows sizes, and no one's cells.

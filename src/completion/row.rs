@@ -4,13 +4,13 @@ use std::fmt;
 
 use ndarray::{Array1, Array2};
 
+use super::engine::Solved;
 use super::estimate::Estimate;
 use super::fit::CompletionFit;
 use super::input::{Cells, Entry, Id, Number};
 use super::ranking::best;
 use crate::data::{AsBatch, AsRow, Batch, Row, check_sd};
 use crate::error::{Error, Result, ensure};
-use crate::linalg::parallel;
 
 /// What a [`CompletionFit`] believes of one row, given its cells.
 ///
@@ -42,9 +42,7 @@ impl CompletionFit {
     /// Only if the arithmetic overflows.
     pub fn row(&self, id: impl Into<Id>) -> Result<RowFit<'_>> {
         let id = id.into();
-        let entries =
-            self.row_ids.find(&id).map_or(Vec::new(), |i| self.lines.entries(i).collect());
-        RowFit::new(self, entries, self.row_features.of(&id).map(<[f64]>::to_vec))
+        RowFit::new(self, self.entries_by_id(&id), self.row_features.of(&id).map(<[f64]>::to_vec))
     }
 
     /// A new row, from its columns and values, with no refit.
@@ -69,6 +67,11 @@ impl CompletionFit {
         let row =
             if Batch::from(unchecked).is_sparse() { unchecked } else { Row::with_gaps(&row)? };
         row.require_dimension(self.column_ids().len())?;
+        RowFit::new(self, self.entries_of(row), None)
+    }
+
+    /// A checked row's cells, in standard units.
+    fn entries_of(&self, row: Row<'_>) -> Vec<Entry> {
         let mut entries = Vec::new();
         row.for_each_held(|j, value| {
             let (weight, bar) =
@@ -77,7 +80,7 @@ impl CompletionFit {
                 entries.push(self.units.standard(Entry { place: j as u32, value, weight, bar }));
             }
         });
-        RowFit::new(self, entries, None)
+        entries
     }
 
     /// One cell's estimate. For many, [`forecast`](Self::forecast) is faster.
@@ -99,10 +102,14 @@ impl CompletionFit {
         let mut order: Vec<usize> = (0..cells.len()).collect();
         order.sort_by_key(|&cell| cells.rows[cell]);
         let rows: Vec<&[usize]> = order.chunk_by(|&a, &b| cells.rows[a] == cells.rows[b]).collect();
-        let of_row = |r: usize| -> Result<Vec<Estimate>> {
-            let row = self.row(&cells.row_ids()[cells.rows[rows[r][0]] as usize])?;
+        let row = |r: usize| {
+            let id = &cells.row_ids()[cells.rows[rows[r][0]] as usize];
+            (self.entries_by_id(id), self.row_features.of(id))
+        };
+        let of_row = |r: usize, solved: Solved| -> Result<Vec<Estimate>> {
+            let probe = self.probe(&solved);
             let of_cell = |&cell: &usize| {
-                let mut estimate = self.estimate(&row.probe, columns[cells.columns[cell] as usize]);
+                let mut estimate = self.estimate(&probe, columns[cells.columns[cell] as usize]);
                 if let Some(sds) = &cells.sds {
                     estimate = estimate.with_sd(sds[cell])?;
                 }
@@ -112,11 +119,14 @@ impl CompletionFit {
             rows[r].iter().map(of_cell).collect()
         };
         let mut found = vec![None; cells.len()];
-        for (row, estimates) in rows.iter().zip(parallel::map(rows.len(), rows.len() / 16, of_row))
-        {
+        for (row, estimates) in rows.iter().zip(self.map_rows(rows.len(), row, of_row)?) {
             row.iter().zip(estimates?).for_each(|(&cell, estimate)| found[cell] = Some(estimate));
         }
         Ok(found.into_iter().flatten().collect())
+    }
+
+    fn entries_by_id(&self, id: &Id) -> Vec<Entry> {
+        self.row_ids.find(id).map_or(Vec::new(), |i| self.lines.entries(i).collect())
     }
 
     /// Dense rows with the expected value in each gap. They need not be those that were fitted.
@@ -126,11 +136,20 @@ impl CompletionFit {
     pub fn fill(&self, rows: impl AsBatch) -> Result<Array2<f64>> {
         let rows = Batch::with_gaps(&rows)?;
         rows.require_dimension(self.column_ids().len())?;
-        rows.map_rows(self.column_ids().len(), |row, out| {
-            let filled = row.filled_from(self.adapt_dense(row)?.values());
-            out.iter_mut().zip(filled).for_each(|(out, value)| *out = value);
-            Ok(())
-        })
+        let mut filled = rows.to_array();
+        let of_row = |i: usize, solved: Solved| {
+            let gaps: Vec<u32> = (0..rows.dimension() as u32)
+                .filter(|&j| rows.row(i).get(j as usize).is_none())
+                .collect();
+            (self.values(&self.probe(&solved), &gaps), gaps)
+        };
+        let found = self.map_rows(rows.len(), |i| (self.entries_of(rows.row(i)), None), of_row)?;
+        for (i, (values, gaps)) in found.into_iter().enumerate() {
+            for (j, value) in gaps.into_iter().map(|j| j as usize).zip(values) {
+                filled[(i, j)] = self.units.columns[j].bounded(value);
+            }
+        }
+        Ok(filled)
     }
 
     /// Checked cells of average weight, in standard units.
@@ -162,9 +181,7 @@ impl<'a> RowFit<'a> {
         features: Option<Vec<f64>>,
     ) -> Result<Self> {
         Entry::sort(&mut entries);
-        let (layout, solved) = (fit.model.layout(), fit.solve_row(&entries, features.as_deref())?);
-        let mut probe = vec![0.0; layout.stride()];
-        layout.probe(&solved.record, &mut probe);
+        let probe = fit.probe(&fit.solve_row(entries.clone(), features.as_deref())?);
         Ok(Self { fit, entries, features, probe })
     }
 
@@ -223,15 +240,19 @@ impl<'a> RowFit<'a> {
 
     /// Its expected value in each of the fit's [columns](CompletionFit::column_ids), in O(k) for each.
     pub fn values(&self) -> Array1<f64> {
-        let values = self.fit.values(&self.probe).into_iter().zip(&self.fit.units.columns);
-        values.map(|(value, unit)| value.clamp(unit.low, unit.high)).collect()
+        let values = self.unbounded().into_iter().zip(&self.fit.units.columns);
+        values.map(|(value, unit)| unit.bounded(value)).collect()
+    }
+
+    fn unbounded(&self) -> Vec<f64> {
+        self.fit.values(&self.probe, &Vec::from_iter(0..self.fit.column_ids().len() as u32))
     }
 
     /// The `count` columns with the highest expected values, among those in which it has no cell. They
     /// are not held within the scale's bounds, so that the best do not tie.
     pub fn top(&self, count: usize) -> Vec<(&'a Id, f64)> {
         let own: Vec<u32> = self.entries.iter().map(|entry| entry.place).collect();
-        best(&self.fit.column_ids, &self.fit.values(&self.probe), &own, count)
+        best(&self.fit.column_ids, &self.unbounded(), &own, count)
     }
 }
 

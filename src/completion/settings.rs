@@ -17,7 +17,7 @@ use crate::shards::Shards;
 /// A cell is its row's offset, plus its column's, plus the product of their k *components*, plus
 /// noise. Rows and columns each have a Gaussian prior, whose mean follows from which cells they have
 /// and from their features. Variational Bayes learns the priors, the noise and k, so nothing needs
-/// tuning. A sweep costs k^2 for each cell and k^3 for each row and column, and 20 to 50 are usual.
+/// tuning. A sweep costs k^2 for each cell and k^3 for each row and column, and 10 to 40 are usual.
 ///
 /// The method is that of Lim and Teh, "Variational Bayesian Approach to Movie Rating Prediction".
 /// [The guide](crate::guides::completion) has more.
@@ -60,7 +60,7 @@ impl Completion {
             robust: false,
             standardize: None,
             is_baseline: false,
-            tolerance: 2e-4,
+            tolerance: 4e-4,
             max_sweeps: 500,
             budget: Budget::default(),
             earlier: None,
@@ -96,7 +96,7 @@ impl Completion {
     }
 
     /// It stops once a sweep changes the [bound](CompletionFit::log_likelihood) by less than this
-    /// for each cell and each component of a row or a column. The default is 2e-4.
+    /// for each cell and each component of a row or a column. The default is 4e-4.
     #[must_use]
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self { tolerance, ..self }
@@ -227,14 +227,7 @@ impl Completion {
             features[0].table(&cells.row_ids, lines.len()),
             features[1].table(&cells.column_ids, d + 1),
         ];
-        let mut problem = Problem::new(
-            &lines,
-            &units,
-            features,
-            !units.standardized && !self.is_baseline,
-            peers,
-        )?;
-        problem.rows.has_offsets = !units.standardized || self.is_baseline;
+        let problem = Problem::new(&lines, &units, features, self.is_baseline, peers)?;
         let Self { rank, robust, tolerance, max_sweeps, budget, .. } = *self;
         let earlier = self.earlier.as_ref().and_then(|fit| matched(fit, cells, &units));
         let found = Search { rank, robust, tolerance, max_sweeps, budget }

@@ -30,6 +30,10 @@ pub(super) struct Units {
 const FARTHEST: f64 = 1e50;
 
 impl Unit {
+    pub fn bounded(&self, value: f64) -> f64 {
+        value.clamp(self.low, self.high)
+    }
+
     #[inline]
     pub fn standard(&self, entry: Entry, weight: f64) -> Entry {
         let factor = if self.scale > 0.0 { self.scale.recip() } else { 0.0 };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, Axis, s};
 
-use super::engine::{Line, finish_pattern, row_pattern};
+use super::engine::{Bundle, finish_pattern, row_pattern};
 use super::fit::{CompletionFit, covariates_of};
 use super::input::{AsCells, Entry, Id, Lines};
 use super::units::Survey;
@@ -71,11 +71,12 @@ impl CompletionFit {
 
         let mut heads = Array2::zeros((fit.row_ids().len(), self.heads.ncols()));
         heads.slice_mut(s![..self.heads.nrows(), ..]).assign(&self.heads);
-        for i in rows.into_iter().map(|i| i as usize) {
-            heads
-                .row_mut(i)
-                .assign(&ndarray::aview1(&fit.solve_held_row(i)?.record[..self.heads.ncols()]));
-        }
+        let rows: Vec<usize> = rows.into_iter().map(|i| i as usize).collect();
+        let found =
+            fit.map_held_rows(&rows, |_, solved| solved.record[..heads.ncols()].to_vec())?;
+        rows.iter()
+            .zip(found)
+            .for_each(|(&i, head)| heads.row_mut(i).assign(&ndarray::aview1(&head)));
         *self = Self { heads: Arc::new(heads), ..fit };
         Ok(())
     }
@@ -129,28 +130,30 @@ impl CompletionFit {
         let mut table = layout.table(entries.len());
         for ((entry, mut record), place) in entries.iter_mut().zip(table.rows_mut()).zip(0..) {
             let i = std::mem::replace(&mut entry.place, place) as usize;
-            let own: Vec<Entry> =
-                self.lines.entries(i).filter(|entry| (entry.place as usize) < known).collect();
-            record.assign(&ndarray::aview1(
-                &self.solve_row(&own, self.row_features.of(&self.row_ids()[i]))?.record,
-            ));
+            let own = self.lines.entries(i).filter(|entry| (entry.place as usize) < known);
+            let solved = self.solve_row(own.collect(), self.row_features.of(&self.row_ids()[i]))?;
+            record.assign(&ndarray::aview1(&solved.record));
             pattern += &row_pattern(&self.loadings, self.lines.places_of(i));
         }
         finish_pattern(flat_mut(&mut pattern), entries.len());
         let features = self.column_features.of(&self.column_ids()[j]);
-        let covariates =
-            covariates_of(&self.column_covariates, pattern.view().insert_axis(Axis(0)), features);
+        let covariates = covariates_of(
+            &self.column_covariates,
+            pattern.view().insert_axis(Axis(0)),
+            &[features],
+        );
         let (prior, noise) = (&self.model.columns, &self.model.noise);
-        let line = Line {
+        // From above, so that the prior is not overruled before the cells have been heard.
+        let mut variance =
+            [if entries.is_empty() { noise.common } else { noise.variances[j].max(1.0) }];
+        let noise = &noise.for_column(self.units.standardized);
+        let bundle = Bundle {
             prior,
             covariates: covariates.view(),
             table: flat(&table),
-            entries: &entries,
+            lines: &[entries],
             noise,
         };
-        // From above, so that the prior is not overruled before the cells have been heard.
-        let mut variance =
-            if entries.is_empty() { noise.common } else { noise.variances[j].max(1.0) };
-        Ok((line.solve_column(&mut variance)?.record, variance))
+        Ok((bundle.solve(Some(&mut variance))?.swap_remove(0).record, variance[0]))
     }
 }

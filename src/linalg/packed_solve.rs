@@ -206,16 +206,27 @@ enum Transposer {
     Entries,
     #[cfg(target_arch = "x86_64")]
     Shuffles(pulp::x86::V4),
+    #[cfg(target_arch = "x86_64")]
+    Quarters(pulp::x86::V3),
 }
 
 #[inline(always)]
 fn transposing(mut work: impl FnMut(Transposer)) {
     #[cfg(target_arch = "x86_64")]
-    if let pulp::Arch::V4(simd) = instructions() {
-        return simd.vectorize(
-            #[inline(always)]
-            || work(Transposer::Shuffles(simd)),
-        );
+    match instructions() {
+        pulp::Arch::V4(simd) => {
+            return simd.vectorize(
+                #[inline(always)]
+                || work(Transposer::Shuffles(simd)),
+            );
+        }
+        pulp::Arch::V3(simd) => {
+            return simd.vectorize(
+                #[inline(always)]
+                || work(Transposer::Quarters(simd)),
+            );
+        }
+        _ => {}
     }
     work(Transposer::Entries);
 }
@@ -243,6 +254,24 @@ impl Transposer {
                     b = a;
                 }
                 pulp::cast(a)
+            }
+            #[cfg(target_arch = "x86_64")]
+            Self::Quarters(simd) => {
+                let (avx, a) =
+                    (simd.avx, pulp::cast::<_, [[std::arch::x86_64::__m256d; 2]; LANES]>(square));
+                let mut out = a;
+                for (down, across) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+                    let (p, q) = (a[4 * down][across], a[4 * down + 1][across]);
+                    let (r, s) = (a[4 * down + 2][across], a[4 * down + 3][across]);
+                    let evens = (avx._mm256_unpacklo_pd(p, q), avx._mm256_unpacklo_pd(r, s));
+                    let odds = (avx._mm256_unpackhi_pd(p, q), avx._mm256_unpackhi_pd(r, s));
+                    out[4 * across][down] = avx._mm256_permute2f128_pd::<0x20>(evens.0, evens.1);
+                    out[4 * across + 1][down] = avx._mm256_permute2f128_pd::<0x20>(odds.0, odds.1);
+                    out[4 * across + 2][down] =
+                        avx._mm256_permute2f128_pd::<0x31>(evens.0, evens.1);
+                    out[4 * across + 3][down] = avx._mm256_permute2f128_pd::<0x31>(odds.0, odds.1);
+                }
+                pulp::cast(out)
             }
         }
     }

@@ -69,6 +69,25 @@ impl Scratch {
         cells.zip(&self.pulls).map(|(cell, pull)| pull * lines.values[cell]).sum()
     }
 
+    /// As [`Layout::gather`], after weighing, for a line with every cell but those in `gaps`. A full
+    /// one's second moments would be `factor` times `total`, with these weights of the other side.
+    #[inline]
+    pub fn gather_by_gaps(
+        &mut self,
+        sums: &mut [f64],
+        (others, gaps): (Picked<'_>, &[u32]),
+        (factor, total): (f64, &[f64]),
+        weights: &[f64],
+    ) {
+        let (head, squares) = sums.split_at_mut(sums.len() - total.len());
+        others.add_to(head, &self.pulls);
+        for (out, &gap) in self.weights.iter_mut().zip(gaps) {
+            *out = -factor * weights[gap as usize];
+        }
+        kernels::add_scaled(squares, factor, total);
+        Picked { rows: gaps, ..others }.skip(head.len()).add_to(squares, &self.weights);
+    }
+
     /// Writes the expected squared error of each of a line's cells.
     pub fn errors(
         &mut self,
@@ -93,13 +112,14 @@ impl Scratch {
     }
 }
 
-/// A single line to be solved, with the other side held as it is.
-pub(crate) struct Line<'a> {
+/// Up to eight lines to be solved, with the other side held as it is.
+pub(crate) struct Bundle<'a> {
     pub prior: &'a Prior,
+    /// A row for each line.
     pub covariates: ArrayView2<'a, f64>,
     /// The other side's records, which the entries' places number.
     pub table: &'a [f64],
-    pub entries: &'a [Entry],
+    pub lines: &'a [Vec<Entry>],
     pub noise: &'a Noise,
 }
 
@@ -109,60 +129,73 @@ pub(crate) struct Solved {
     pub errors: Vec<f64>,
 }
 
-impl Line<'_> {
-    pub fn solve_row(&self) -> Result<Solved> {
-        self.solve(None)
-    }
+/// A line on its way.
+struct Lane {
+    places: Vec<u32>,
+    values: Vec<f64>,
+    errors: Vec<f64>,
+    weights: Vec<f64>,
+    is_settled: bool,
+}
 
-    /// A column finds its own noise too, from this start.
-    pub fn solve_column(&self, variance: &mut f64) -> Result<Solved> {
-        self.solve(Some(variance))
-    }
-
-    /// Robust weights start from the errors under the prior, where only the wildest cells stand out.
-    fn solve(&self, mut own_variance: Option<&mut f64>) -> Result<Solved> {
+impl Bundle<'_> {
+    /// Columns bring a start for each one's own noise, and find that too. Robust weights start from
+    /// the errors under the prior, where only the wildest cells stand out.
+    pub fn solve(&self, mut variances: Option<&mut [f64]>) -> Result<Vec<Solved>> {
         const MOST_STEPS: usize = 100;
         const SETTLED: f64 = 1e-3;
-        let (layout, noise, entries) = (self.prior.layout(), self.noise, self.entries);
-        let (places, values): (Vec<u32>, Vec<f64>) =
-            entries.iter().map(|entry| (entry.place, entry.value)).unzip();
-        let (others, stride) = (layout.pick(self.table, &places), layout.stride());
-        let (mut solver, mut scratch) = (self.prior.solver(), Scratch::default());
-        let (mut records, mut errors) =
-            (vec![0.0; LANES * stride], vec![f64::INFINITY; entries.len()]);
-        let mut before: Vec<f64> = Vec::new();
+        let (layout, noise) = (self.prior.layout(), self.noise);
+        let (stride, mut solver, mut scratch) =
+            (layout.stride(), self.prior.solver(), Scratch::default());
+        let lane = |entries: &Vec<Entry>| {
+            let (places, values) = entries.iter().map(|entry| (entry.place, entry.value)).unzip();
+            let errors = vec![f64::INFINITY; entries.len()];
+            Lane { places, values, errors, weights: Vec::new(), is_settled: false }
+        };
+        let mut lanes: Vec<Lane> = self.lines.iter().map(lane).collect();
+        let (mut records, mut found) = (Vec::new(), vec![Vec::new(); lanes.len()]);
         for step in 0..MOST_STEPS {
-            scratch.weigh(entries.iter().zip(&errors).map(|(&entry, &error)| {
-                let variance = own_variance
-                    .as_deref()
-                    .unwrap_or_else(|| &noise.variances[entry.place as usize]);
-                (noise.precision(entry, *variance, error), entry.value)
-            }));
-            if step > 0
-                && before
-                    .iter()
-                    .zip(&scratch.weights)
-                    .all(|(old, new)| (new - old).abs() <= SETTLED * new)
-            {
-                break;
-            }
-            records.fill(0.0);
+            records.clear();
+            records.resize(LANES * stride, 0.0);
             self.prior.pull(self.covariates, &mut records);
-            layout.gather(&mut records[..stride], others, &scratch.weights, &scratch.pulls);
-            solver.solve(&mut records, 1);
-            if noise.robust.is_none() && own_variance.is_none() {
+            for (l, lane) in lanes.iter_mut().enumerate().filter(|lane| !lane.1.is_settled) {
+                let own = variances.as_deref().map(|variances| variances[l]);
+                scratch.weigh(self.lines[l].iter().zip(&lane.errors).map(|(&entry, &error)| {
+                    let variance = own.unwrap_or_else(|| noise.variances[entry.place as usize]);
+                    (noise.precision(entry, variance, error), entry.value)
+                }));
+                let is_near = |(old, new): (&f64, &f64)| (new - old).abs() <= SETTLED * new;
+                lane.is_settled =
+                    step > 0 && lane.weights.iter().zip(&scratch.weights).all(is_near);
+                let (sums, others) =
+                    (&mut records[l * stride..][..stride], layout.pick(self.table, &lane.places));
+                layout.gather(sums, others, &scratch.weights, &scratch.pulls);
+                std::mem::swap(&mut lane.weights, &mut scratch.weights);
+            }
+            if lanes.iter().all(|lane| lane.is_settled) {
                 break;
             }
-            before.clone_from(&scratch.weights);
-            scratch.errors(layout, &records[..stride], others, &values, &mut errors);
-            if let Some(variance) = own_variance.as_deref_mut() {
-                let tally =
-                    noise.tally(*variance, entries.iter().copied().zip(errors.iter().copied()));
-                *variance = noise.shrunk(&tally);
+            solver.solve(&mut records, lanes.len());
+            let is_direct = noise.robust.is_none() && variances.is_none();
+            for (l, lane) in lanes.iter_mut().enumerate().filter(|lane| !lane.1.is_settled) {
+                found[l] = records[l * stride..][..stride].to_vec();
+                if !is_direct {
+                    let others = layout.pick(self.table, &lane.places);
+                    scratch.errors(layout, &found[l], others, &lane.values, &mut lane.errors);
+                }
+                if let Some(variances) = variances.as_deref_mut() {
+                    let cells = self.lines[l].iter().copied().zip(lane.errors.iter().copied());
+                    variances[l] = noise.shrunk(&noise.tally(variances[l], cells));
+                }
+            }
+            if is_direct {
+                break;
             }
         }
-        let record = records[..stride].to_vec();
-        ensure::finite("adapting to the cells overflowed", &record)
-            .map(|()| Solved { record, errors })
+        let solved = |(record, lane): (Vec<f64>, Lane)| {
+            ensure::finite("adapting to the cells overflowed", &record[..layout.slots()])?;
+            Ok(Solved { record, errors: lane.errors })
+        };
+        found.into_iter().zip(lanes).map(solved).collect()
     }
 }

@@ -19,7 +19,7 @@ mod sweep;
 mod tuning;
 
 pub(super) use covariates::{Covariates, finish_pattern, row_pattern};
-pub(super) use line::{Line, Solved};
+pub(super) use line::{Bundle, Solved};
 pub(super) use problem::{Model, Problem};
 pub(super) use search::Search;
 pub(super) use start::Earlier;

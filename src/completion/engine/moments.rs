@@ -62,6 +62,14 @@ impl Layout {
         others.skip(self.head()).add_to(squares, weights);
     }
 
+    /// The second moments of the first lines of a table, each times its weight.
+    pub fn total(self, table: &[f64], weights: &[f64]) -> Vec<f64> {
+        let (mut total, lines) =
+            (vec![0.0; self.stride() - self.head()], Vec::from_iter(0..weights.len() as u32));
+        self.pick(table, &lines).skip(self.head()).add_to(&mut total, weights);
+        total
+    }
+
     /// Rearranges a record so that its product with one of the other side gives a cell's expected
     /// signal, over the head, and its expected square, over the rest.
     #[inline(always)]

@@ -6,6 +6,9 @@ use crate::completion::input::Entry;
 /// Squared errors are differences of sums near 1, so smaller variances would be rounding.
 pub(super) const LEAST_NOISE: f64 = 1e-10;
 
+/// The common variance counts as so many cells where it is only a rough guide.
+const FEW_CELLS: f64 = 4.0;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Noise {
     /// Each column's fitted part.
@@ -78,6 +81,12 @@ impl Noise {
         }
     }
 
+    /// For a column that is solved alone. In its own units, it may be unlike all that the fit has seen.
+    pub fn for_column(&self, is_standardized: bool) -> Self {
+        let strength = if is_standardized { self.strength.min(FEW_CELLS) } else { self.strength };
+        Self { variances: Vec::new(), strength, ..*self }
+    }
+
     /// A cell's precision under a fitted variance. Only the robust option reads its squared error.
     #[inline(always)]
     pub fn precision(&self, entry: Entry, variance: f64, error: f64) -> f64 {
@@ -138,16 +147,22 @@ impl Noise {
     }
 
     /// Refits all variances. `varies` says which columns are not constant.
-    pub(super) fn update(&mut self, tallies: &[Tally], varies: &[bool]) {
+    ///
+    /// Columns on one scale may by chance hold only equal values, as when all gave a film five stars.
+    /// Their noise must not fall to 0 and draw the others' after it, so there the common variance is
+    /// a plain mean, and never counts for little.
+    pub(super) fn update(&mut self, tallies: &[Tally], varies: &[bool], is_standardized: bool) {
         let seen = || {
             let all = tallies.iter().zip(&self.variances).zip(varies);
             all.filter(|((tally, _), varies)| **varies && tally.information > 0.0)
                 .map(|pair| pair.0)
         };
-        let strength = strength(seen().map(|pair| pair.0));
+        let strength =
+            strength(seen().map(|pair| pair.0)).max(if is_standardized { 0.0 } else { FEW_CELLS });
         let (mut excess, mut information) = (0.0, 0.0);
         for (tally, old) in seen() {
-            let weight = ((tally.information + strength) * old).recip();
+            let weight =
+                ((tally.information + strength) * if is_standardized { *old } else { 1.0 }).recip();
             excess += weight * tally.excess;
             information += weight * tally.information;
         }

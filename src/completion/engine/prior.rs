@@ -16,6 +16,27 @@ const INDEFINITE: Error =
 /// The variance of an offset that is held at 0.
 const PINNED: f64 = 1e-24;
 
+/// What is known beforehand of one side's offsets.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Offsets {
+    /// Their prior is learned with that of the components.
+    Learned,
+    Absent,
+    /// Those of columns in their own units. Each is the error of its column's centre, which the
+    /// others say nothing of.
+    Free,
+}
+
+impl Offsets {
+    fn fixed_variance(self) -> Option<f64> {
+        match self {
+            Self::Learned => None,
+            Self::Absent => Some(PINNED),
+            Self::Free => Some(1.0),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Prior {
     /// G, with a row for each covariate. The first is the constant.
@@ -44,12 +65,12 @@ impl Prior {
         })
     }
 
-    /// That of an offset alone, which may be held at 0.
-    pub fn of_offset(covariates: usize, variance: Option<f64>) -> Result<Self> {
-        Self::new(
-            Array2::zeros((covariates, 1)),
-            Array2::from_elem((1, 1), variance.unwrap_or(PINNED)),
-        )
+    /// That of an offset alone, at the start.
+    pub fn of_offset(side: &Side) -> Result<Self> {
+        /// The offsets' share of the variance, at first.
+        const FIRST: f64 = 0.25;
+        let variance = side.offsets.fixed_variance().unwrap_or(FIRST);
+        Self::new(Array2::zeros((side.covariates.ncols(), 1)), Array2::from_elem((1, 1), variance))
     }
 
     pub fn layout(&self) -> Layout {
@@ -60,9 +81,14 @@ impl Prior {
         Solver::new(self.layout(), &self.precision)
     }
 
-    /// Adds the precision times the mean to the heads of these lines' sums.
+    /// The precision times the mean, for each of some lines.
+    pub fn pulls(&self, covariates: ArrayView2<'_, f64>) -> Array2<f64> {
+        product(covariates, self.pulls.view())
+    }
+
+    /// Adds that to the heads of their sums.
     pub fn pull(&self, covariates: ArrayView2<'_, f64>, sums: &mut [f64]) {
-        let pulls = product(covariates, self.pulls.view());
+        let pulls = self.pulls(covariates);
         let pulls = linalg::kernels::flat(&pulls).chunks_exact(self.pulls.ncols());
         for (sums, pull) in sums.chunks_exact_mut(self.layout().stride()).zip(pulls) {
             sums.iter_mut().zip(pull).for_each(|(sum, pull)| *sum += pull);
@@ -81,6 +107,25 @@ impl Prior {
             coefficients,
             product(product(linear.view(), self.covariance.view()).view(), linear.t()),
         )
+    }
+
+    /// With the covariance moved on by this share of its step from the last, in logarithms. No
+    /// variance moves by more than a factor of two.
+    pub fn beyond(self, last: &Self, share: f64) -> Self {
+        let moved = || {
+            let whitening = linalg::inverse_cholesky(self.covariance.view())?;
+            let before =
+                product(product(whitening.view(), last.covariance.view()).view(), whitening.t());
+            let eigen = linalg::eigen(before.view()).ok()?;
+            let factors =
+                eigen.values.mapv(|ratio| ratio.abs().powf(-share).clamp(0.5, 2.0).sqrt());
+            let root = product(
+                product(self.covariance.view(), whitening.t()).view(),
+                (eigen.vectors * factors).view(),
+            );
+            Self::new(self.coefficients.clone(), product(root.view(), root.t())).ok()
+        };
+        moved().unwrap_or(self)
     }
 
     /// With further components of these variances.
@@ -156,20 +201,23 @@ pub(crate) struct Side {
     /// The inverse of that plus the ridge, and the log determinant by which it exceeds the ridge.
     inverse: Array2<f64>,
     log_gain: f64,
-    pub has_offsets: bool,
+    pub offsets: Offsets,
 }
 
 impl Side {
-    pub fn new(covariates: Array2<f64>, has_offsets: bool, peers: Peers<'_>) -> Result<Self> {
+    pub fn new(covariates: Array2<f64>, offsets: Offsets, peers: Peers<'_>) -> Result<Self> {
         let gram = peers.matrix(product(covariates.t(), covariates.view()))?;
-        let width = gram.nrows();
-        let ridge =
-            Array1::from_shape_fn(width, |f| if f == 0 { 1.0 } else { RIDGE * (width - 1) as f64 });
+        // The signs and scales of columns in their own units are arbitrary too, so they share no mean.
+        let (width, of_constant) =
+            (gram.nrows(), if offsets == Offsets::Free { 1e18 } else { 1.0 });
+        let ridge = Array1::from_shape_fn(width, |f| {
+            if f == 0 { of_constant } else { RIDGE * (width - 1) as f64 }
+        });
         let root = linalg::inverse_cholesky((&gram + &Array2::from_diag(&ridge)).view())
             .ok_or(INDEFINITE)?;
         let log_gain = -2.0 * root.diag().ln().sum() - ridge.ln().sum();
         let inverse = product(root.t(), root.view());
-        Ok(Self { covariates, count: gram[(0, 0)], gram, inverse, log_gain, has_offsets })
+        Ok(Self { covariates, count: gram[(0, 0)], gram, inverse, log_gain, offsets })
     }
 
     /// The best prior for these beliefs, and their part of the bound under it.
@@ -183,19 +231,24 @@ impl Side {
             let (a, b) = (a.max(b), a.min(b));
             (sums.moments[triangle(a) + b] - explained[(a, b)]) / self.count
         });
-        covariance.diag_mut().mapv_inplace(|variance| variance * (1.0 + 1e-12) + LEAST);
-        if !self.has_offsets {
+        // The difference has the rounding of the moments, however little is left of them.
+        (0..size).for_each(|a| {
+            covariance[(a, a)] += 1e-12 * sums.moments[triangle(a) + a] / self.count + LEAST
+        });
+        if let Some(variance) = self.offsets.fixed_variance() {
             coefficients.column_mut(size - 1).fill(0.0);
             covariance.row_mut(size - 1).fill(0.0);
             covariance.column_mut(size - 1).fill(0.0);
-            covariance[(size - 1, size - 1)] = PINNED;
+            covariance[(size - 1, size - 1)] = variance;
         }
         let prior = Prior::new(coefficients, covariance)?;
-        let free = (size - usize::from(!self.has_offsets)) as f64;
-        let bound =
-            (sums.log_determinant - self.count * prior.log_determinant - free * self.log_gain)
-                / 2.0;
-        Ok((prior, bound))
+        let learned = (size - usize::from(self.offsets != Offsets::Learned)) as f64;
+        let mut bound =
+            sums.log_determinant - self.count * prior.log_determinant - learned * self.log_gain;
+        if self.offsets == Offsets::Free {
+            bound += self.count - sums.moments[triangle(size) - 1];
+        }
+        Ok((prior, bound / 2.0))
     }
 
     /// The coefficients, from the covariates' products with the unknowns.

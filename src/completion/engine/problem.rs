@@ -6,7 +6,7 @@ use super::covariates::{self, Covariates};
 use super::directions::Pattern;
 use super::moments::Layout;
 use super::noise::Noise;
-use super::prior::{Prior, Side};
+use super::prior::{Offsets, Prior, Side};
 use super::tuning::{LINES_A_COVARIATE, PATTERN_COMPONENTS};
 use crate::completion::input::{Blocks, Lines};
 use crate::completion::units::Units;
@@ -25,6 +25,7 @@ pub(crate) struct Problem<'a> {
     pub counts: Vec<f64>,
     pub keys: Vec<u64>,
     pub varies: Vec<bool>,
+    pub is_standardized: bool,
     /// Over all workers: the cells, the rows that have one, and whether any has an error bar.
     pub cells: f64,
     pub seen_rows: f64,
@@ -53,12 +54,13 @@ impl Model {
 }
 
 impl<'a> Problem<'a> {
-    /// `features` are the user's, of the rows and of the columns.
+    /// `features` are the user's, of the rows and of the columns. The baseline has offsets on both
+    /// sides, and reads no pattern.
     pub fn new(
         lines: &'a Lines,
         units: &Units,
         features: [Array2<f64>; 2],
-        reads_pattern: bool,
+        is_baseline: bool,
         peers: Peers<'a>,
     ) -> Result<Self> {
         let d = units.columns.len();
@@ -77,7 +79,7 @@ impl<'a> Problem<'a> {
         let seen_columns = counts.iter().filter(|&&count| count > 0.0).count();
         let affordable = |lines: usize| (lines / LINES_A_COVARIATE).min(PATTERN_COMPONENTS);
         let mut loadings = Array2::zeros((d, 0));
-        if reads_pattern && affordable(seen_rows as usize) > 0 {
+        if !units.standardized && !is_baseline && affordable(seen_rows as usize) > 0 {
             let found =
                 covariates::loadings(pattern, affordable(seen_rows as usize).min(seen_columns))?;
             loadings = Array2::zeros((d, found.ncols() + 1));
@@ -91,16 +93,22 @@ impl<'a> Problem<'a> {
         let (row_covariates, rows) = Covariates::learn(of_rows.view(), features[0].view(), peers)?;
         let (column_covariates, columns) =
             Covariates::learn(of_columns.view(), features[1].view(), Peers::NONE)?;
+        let offsets = match (units.standardized, is_baseline) {
+            (false, _) => [Offsets::Learned; 2],
+            (true, true) => [Offsets::Learned, Offsets::Free],
+            (true, false) => [Offsets::Absent, Offsets::Free],
+        };
         Ok(Self {
             lines,
             blocks,
             peers,
-            rows: Side::new(rows, true, peers)?,
-            columns: Side::new(columns, true, Peers::NONE)?,
+            rows: Side::new(rows, offsets[0], peers)?,
+            columns: Side::new(columns, offsets[1], Peers::NONE)?,
             cells: counts.iter().sum(),
             counts,
             keys,
             varies,
+            is_standardized: units.standardized,
             seen_rows,
             has_bars: bars > 0.0,
             log_jacobian: log_weights / 2.0 - log_scales,

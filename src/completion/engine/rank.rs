@@ -2,6 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
+use super::prior::Offsets;
 use super::problem::Problem;
 use super::sweep::State;
 use super::tuning::{CLIP, LIVE, NEW_SHARE, START_PASSES};
@@ -138,7 +139,8 @@ impl State {
         let columns = Weighted::of(model.table.view(), &self.column_masses, k, Peers::NONE)?;
         // A constant over the columns belongs to the rows' offsets, if they have them.
         let mean = |side: &Weighted| side.moments.slice(s![k, ..k]).to_owned();
-        let centers = [mean(&rows), mean(&columns) * f64::from(problem.rows.has_offsets)];
+        let centers =
+            [mean(&rows), mean(&columns) * f64::from(problem.rows.offsets != Offsets::Absent)];
         let [of_rows, of_columns] = [
             (&problem.rows, &model.rows, &centers[0]),
             (&problem.columns, &model.columns, &centers[1]),

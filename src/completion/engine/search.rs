@@ -68,6 +68,7 @@ impl Search {
             state: State::new(problem, model),
             bound: None,
             gain: f64::INFINITY,
+            overshoots: true,
             sweeps: 0,
             stopped: None,
         };
@@ -101,6 +102,8 @@ struct Run<'a, 'c> {
     /// The bound after the last sweep, and how much that changed it for each cell and unknown.
     bound: Option<f64>,
     gain: f64,
+    /// Whether the priors' steps are lengthened, as they are until the bound first falls.
+    overshoots: bool,
     sweeps: usize,
     stopped: Option<Termination>,
 }
@@ -120,7 +123,8 @@ impl Run<'_, '_> {
         while self.bound.is_none()
             || (self.stopped.is_none() && self.sweeps < end && self.gain > enough)
         {
-            let bound = self.state.sweep(self.problem)?;
+            let bound = self.state.sweep(self.problem, self.overshoots)?;
+            self.overshoots &= bound.zip(self.bound).is_none_or(|(now, last)| now >= last);
             self.gain = bound
                 .zip(self.bound)
                 .map_or(f64::INFINITY, |(now, last)| (now - last).abs() / size);
@@ -187,7 +191,8 @@ impl Run<'_, '_> {
             self.sweep(STRIDE, tolerance)?;
             let (spectrum, rank) = (self.state.spectrum(self.problem)?, self.rank());
             let (is_calm, now) = (self.gain < CALM.max(tolerance), self.state.model.noise.common);
-            if is_calm && self.prune(&spectrum, spectrum.above(DEAD))? {
+            let alive = spectrum.above(DEAD);
+            if is_calm && (rank - alive) * WORTH_DROPPING >= rank && self.prune(&spectrum, alive)? {
                 is_whole = false;
                 continue;
             }

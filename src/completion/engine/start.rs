@@ -12,21 +12,16 @@ use crate::linalg::product;
 use crate::shards::Peers;
 
 pub(super) fn cold(problem: &Problem<'_>, robust: bool) -> Result<Model> {
-    /// The offsets' share of the variance, at first.
-    const OFFSETS: f64 = 0.25;
     let (layout, d) = (Layout { rank: 0 }, problem.counts.len());
     let mut table = layout.table(d);
     for record in flat_mut(&mut table).chunks_mut(layout.stride()) {
         record[0] = 1.0;
         layout.make_certain(record);
     }
-    let prior = |side: &Side| {
-        Prior::of_offset(side.covariates.ncols(), side.has_offsets.then_some(OFFSETS))
-    };
     Ok(Model {
         table,
-        rows: prior(&problem.rows)?,
-        columns: prior(&problem.columns)?,
+        rows: Prior::of_offset(&problem.rows)?,
+        columns: Prior::of_offset(&problem.columns)?,
         noise: Noise::new(d, 1.0, robust),
     })
 }

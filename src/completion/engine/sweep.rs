@@ -8,6 +8,7 @@ use super::line::Scratch;
 use super::noise::Tally;
 use super::prior::Sums;
 use super::problem::{Model, Problem};
+use super::tuning::OVERSHOOT;
 use crate::completion::input::{Block, cuts};
 use crate::error::{Result, ensure};
 use crate::linalg::kernels::{self, flat, flat_mut, vectorized};
@@ -38,6 +39,9 @@ struct Piece<'a> {
     errors: Option<&'a mut [f64]>,
 }
 
+/// The other side's weights, and its summed second moments under them: those of a line with no gap.
+type Full = (Vec<f64>, Vec<f64>);
+
 fn take<'a>(rest: &mut &'a mut [f64], count: usize) -> &'a mut [f64] {
     rest.split_off_mut(..count).expect("sized to fit")
 }
@@ -57,7 +61,7 @@ impl State {
     }
 
     /// Returns the variational bound in standard units, as it stood before the columns were solved.
-    pub(super) fn sweep(&mut self, problem: &Problem<'_>) -> Result<Option<f64>> {
+    pub(super) fn sweep(&mut self, problem: &Problem<'_>, overshoots: bool) -> Result<Option<f64>> {
         let (layout, d) = (self.model.layout(), problem.counts.len());
         if self.room[0].ncols() != layout.stride() || self.heads.ncols() != layout.head() {
             (self.room, self.heads) = Default::default();
@@ -70,9 +74,10 @@ impl State {
         if problem.blocks.all.is_empty() {
             sums.fill(0.0);
         }
+        let full = self.full_row(problem);
         for block in &problem.blocks.all {
             of_rows = self
-                .solve_rows(problem, block, flat_mut(&mut records))
+                .solve_rows(problem, block, full.as_ref(), flat_mut(&mut records))
                 .into_iter()
                 .fold(of_rows, Sums::plus);
             self.add_to_columns(problem, block, flat(&records), flat_mut(&mut sums), &mut tallies);
@@ -85,17 +90,41 @@ impl State {
         let varying = || (0..d).filter(|&j| problem.varies[j]);
         let constant = self.model.noise.log_constant();
         let data: f64 = varying().map(|j| tallies[j].density + constant * problem.counts[j]).sum();
-        ensure::finite("a sweep of the low-rank model overflowed", [&data])?;
-        self.model.noise.update(&tallies, &problem.varies);
+        self.model.noise.update(&tallies, &problem.varies, problem.is_standardized);
         let (rows, columns) = (problem.rows.fit(&of_rows)?, problem.columns.fit(&of_columns)?);
-        (self.model.rows, self.model.columns) = (rows.0, columns.0);
-        Ok(self.column_bound.replace(columns.1).map(|columns| data + rows.1 + columns))
+        let bound = self.column_bound.replace(columns.1).map(|columns| data + rows.1 + columns);
+        ensure::finite("a sweep of the low-rank model overflowed", [&data, &rows.1, &columns.1])?;
+        let Model { rows: old_rows, columns: old_columns, .. } = &self.model;
+        (self.model.rows, self.model.columns) = match bound.is_some() && overshoots {
+            true => (rows.0.beyond(old_rows, OVERSHOOT), columns.0.beyond(old_columns, OVERSHOOT)),
+            false => (rows.0, columns.0),
+        };
+        Ok(bound)
+    }
+
+    /// Whether all of a column's cells have one precision.
+    fn is_even(&self, problem: &Problem<'_>) -> bool {
+        self.errors.is_none() && problem.lines.weights.is_none()
+    }
+
+    fn full_row(&self, problem: &Problem<'_>) -> Option<Full> {
+        /// Taking away a column that is more precise than this would leave the others' rounding.
+        const LEAST_NOISE: f64 = 1e-5;
+        let variances = &self.model.noise.variances[..problem.counts.len() - 1];
+        let is_useful =
+            self.is_even(problem) && problem.blocks.all.iter().any(|block| block.row_gaps.any());
+        (is_useful && variances.iter().all(|&variance| variance > LEAST_NOISE)).then(|| {
+            let weights: Vec<f64> = variances.iter().map(|variance| variance.recip()).collect();
+            let total = self.model.layout().total(flat(&self.model.table), &weights);
+            (weights, total)
+        })
     }
 
     fn solve_rows(
         &mut self,
         problem: &Problem<'_>,
         block: &Block,
+        full: Option<&Full>,
         mut records: &mut [f64],
     ) -> Vec<Sums> {
         let (model, lines, layout) = (&self.model, problem.lines, self.model.layout());
@@ -112,7 +141,7 @@ impl State {
             rows,
         };
         let mut pieces: Vec<Piece<'_>> = cuts(block.rows.clone(), work).map(piece).collect();
-        parallel::map_mut(&mut pieces, true, &|piece| piece.solve(problem, model))
+        parallel::map_mut(&mut pieces, true, &|piece| piece.solve(problem, model, block, full))
     }
 
     fn add_to_columns(
@@ -125,6 +154,11 @@ impl State {
     ) {
         let (lines, noise, layout) = (problem.lines, &self.model.noise, self.model.layout());
         let (stride, errors) = (layout.stride(), self.errors.as_deref());
+        let full: Option<Full> = (self.is_even(problem) && block.column_gaps.any()).then(|| {
+            let ones = vec![1.0; block.rows.len()];
+            let total = layout.total(records, &ones);
+            (ones, total)
+        });
         let mut pieces: Vec<_> = cuts(0..problem.counts.len(), block.len() * stride)
             .map(|part| {
                 (
@@ -146,7 +180,16 @@ impl State {
                     continue;
                 }
                 let squares = scratch.weigh_column(lines, cells, noise, variance, errors);
-                layout.gather(sums, layout.pick(records, rows), &scratch.weights, &scratch.pulls);
+                let others = layout.pick(records, rows);
+                match full.as_ref().zip(block.column_gaps.get(j)) {
+                    Some(((ones, total), gaps)) => scratch.gather_by_gaps(
+                        sums,
+                        (others, gaps),
+                        (variance.recip(), total),
+                        ones,
+                    ),
+                    None => layout.gather(sums, others, &scratch.weights, &scratch.pulls),
+                }
                 let cell = |&cell: &u32| {
                     (lines.entry(cell as usize), errors.map_or(0.0, |errors| errors[cell as usize]))
                 };
@@ -229,7 +272,13 @@ impl State {
 }
 
 impl Piece<'_> {
-    fn solve(&mut self, problem: &Problem<'_>, model: &Model) -> Sums {
+    fn solve(
+        &mut self,
+        problem: &Problem<'_>,
+        model: &Model,
+        block: &Block,
+        full: Option<&Full>,
+    ) -> Sums {
         let (lines, layout, table) = (problem.lines, model.layout(), flat(&model.table));
         let (stride, head, first) = (layout.stride(), layout.head(), self.rows.start);
         let (mut solver, mut scratch) = (model.rows.solver(), Scratch::default());
@@ -237,20 +286,23 @@ impl Piece<'_> {
         let own = |i: usize| {
             lines.offsets[i] - lines.offsets[first]..lines.offsets[i + 1] - lines.offsets[first]
         };
-        self.records.fill(0.0);
-        model.rows.pull(covariates, self.records);
+        let (pulls, unknowns) = (model.rows.pulls(covariates), layout.unknowns());
+        let flat_pulls = flat(&pulls);
         for (bundle, records) in parallel::blocks(self.rows.clone(), LANES)
             .zip(self.records.chunks_exact_mut(LANES * stride))
         {
+            records.fill(0.0);
             for (i, sums) in bundle.clone().zip(records.chunks_exact_mut(stride)) {
+                sums[..unknowns].copy_from_slice(&flat_pulls[(i - first) * unknowns..][..unknowns]);
                 let errors = self.errors.as_deref().map(|errors| &errors[own(i)]);
                 scratch.weigh_row(lines, i, &model.noise, errors);
-                layout.gather(
-                    sums,
-                    layout.pick(table, lines.places_of(i)),
-                    &scratch.weights,
-                    &scratch.pulls,
-                );
+                let others = layout.pick(table, lines.places_of(i));
+                match full.zip(block.row_gaps.get(i - block.rows.start)) {
+                    Some(((weights, total), gaps)) => {
+                        scratch.gather_by_gaps(sums, (others, gaps), (1.0, total), weights)
+                    }
+                    None => layout.gather(sums, others, &scratch.weights, &scratch.pulls),
+                }
                 self.masses[i - first] = sums[layout.at(layout.rank, layout.rank)];
             }
             solver.solve(records, bundle.len());

@@ -19,10 +19,15 @@ pub const CLIP: f64 = 3.0;
 /// needed add their variance to every cell's, and would crowd out those that are.
 pub const NEW_SHARE: f64 = 0.5;
 
+/// Where lines have few cells, the priors' covariances creep. Each step goes so much further.
+pub const OVERSHOOT: f64 = 0.8;
+
 /// A component's strength is 1 where it just pays for itself, and counts toward the rank from there.
 pub const LIVE: f64 = 1.0;
 /// Weaker ones still help the forecasts of ratings, down to about this.
 pub const DEAD: f64 = 0.01;
+/// Dropping takes two more sweeps, so it waits until one component in so many is dead.
+pub const WORTH_DROPPING: usize = 5;
 /// There may be more to find if all are stronger than this, and all but a fifth live.
 pub const CROWDED: f64 = 0.2;
 /// Sweeps between two looks at the components.

@@ -14,6 +14,45 @@ pub(crate) struct Block {
     /// Each cell's row within the block, and its number among all cells.
     members: Vec<u32>,
     cells: Vec<u32>,
+    /// Of the block's rows among all columns but the last, and of the columns among its rows.
+    pub row_gaps: Gaps,
+    pub column_gaps: Gaps,
+}
+
+/// What each mostly full line lacks. Its sums are quicker found as those of a full one, less these.
+#[derive(Default)]
+pub(crate) struct Gaps {
+    lines: Vec<Option<Range<u32>>>,
+    places: Vec<u32>,
+}
+
+impl Gaps {
+    /// Each line's places rise, below `count`. One that repeats a place is left out.
+    fn of<'a>(lines: impl Iterator<Item = &'a [u32]>, count: usize) -> Self {
+        let mut gaps = Self::default();
+        for (line, places) in lines.enumerate() {
+            if 5 * places.len() > 3 * count && places.is_sorted_by(|a, b| a < b) {
+                let (start, mut next) = (gaps.places.len() as u32, 0);
+                for &place in places.iter().chain(&[count as u32]) {
+                    gaps.places.extend(next..place);
+                    next = place + 1;
+                }
+                gaps.lines.resize(line, None);
+                gaps.lines.push(Some(start..gaps.places.len() as u32));
+            }
+        }
+        gaps
+    }
+
+    pub fn any(&self) -> bool {
+        !self.lines.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, line: usize) -> Option<&[u32]> {
+        let span = self.lines.get(line)?.as_ref()?;
+        Some(&self.places[span.start as usize..span.end as usize])
+    }
 }
 
 pub(crate) struct Blocks {
@@ -34,7 +73,7 @@ impl Blocks {
         Self::sized(lines, columns, n.div_ceil((n / wanted).max(1)))
     }
 
-    pub fn sized(lines: &Lines, columns: usize, rows: usize) -> Self {
+    fn sized(lines: &Lines, columns: usize, rows: usize) -> Self {
         let size = rows.max(1).next_multiple_of(LANES);
         let blocks = crate::linalg::parallel::blocks(0..lines.len(), size);
         Self { all: blocks.map(|rows| Block::of(lines, rows, columns)).collect(), size }
@@ -56,7 +95,11 @@ impl Block {
                 *next += 1;
             }
         }
-        Self { rows, offsets, members, cells }
+        let row_gaps = Gaps::of(rows.clone().map(|i| lines.places_of(i)), columns - 1);
+        let each_column =
+            offsets.windows(2).map(|ends| &members[ends[0] as usize..ends[1] as usize]);
+        let column_gaps = Gaps::of(each_column, rows.len());
+        Self { rows, offsets, members, cells, row_gaps, column_gaps }
     }
 
     pub fn len(&self) -> usize {

@@ -215,7 +215,13 @@ impl Lines {
             }
         }
         peers.sum(&mut [&mut sums])?;
-        Ok(sums.into_iter().map(|sum| mix(sum as u64)).collect())
+        // In a regular design, columns that differ can hash alike. Equal starts would never part.
+        let mut seen = std::collections::HashMap::<u64, u64>::new();
+        let key = |sum: f64| {
+            let earlier = seen.entry(sum as u64).and_modify(|count| *count += 1).or_default();
+            mix(sum as u64 ^ earlier.reverse_bits())
+        };
+        Ok(sums.into_iter().map(key).collect())
     }
 }
 

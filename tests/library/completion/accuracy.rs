@@ -190,13 +190,30 @@ fn forecasts_stay_on_a_bounded_scale() {
 }
 
 #[test]
-fn the_bound_lies_just_under_the_likelihood_of_independent_noise() {
+fn the_bound_is_the_marginal_likelihood_of_independent_noise() {
     let noise = normal((2000, 4), &mut rng(12)) * ndarray::array![1.0, 10.0, 1e3, 1e-3];
     let exact: f64 = noise
         .var_axis(Axis(0), 0.0)
         .iter()
         .map(|v| -1000.0 * (std::f64::consts::TAU * v).ln() - 1000.0)
         .sum();
-    let bound = Completion::new().rank(0).fit(&noise).unwrap().log_likelihood();
-    assert!(bound < exact && bound > exact - 8.0, "{bound} and {exact}");
+    let bound = Completion::new().rank(0).tolerance(1e-6).fit(&noise).unwrap().log_likelihood();
+    // Each of the four means is integrated out, under a prior as wide as its column.
+    let exact = exact - 4.0 * 2001_f64.ln() / 2.0;
+    assert!((bound - exact).abs() < 0.1, "{bound} and {exact}");
+}
+
+#[test]
+fn a_column_that_is_seen_only_in_high_rows_is_not_shifted() {
+    let rng = &mut rng(13);
+    let level = normal((300, 1), rng);
+    let truth = level.dot(&(normal((1, 60), rng).abs() + 1.0));
+    let mut seen = &truth + normal(truth.dim(), rng) * 0.2;
+    let high: Vec<usize> = (0..300).filter(|&i| level[(i, 0)] > 1.0).collect();
+    (0..300).filter(|i| !high.contains(i)).for_each(|i| seen[(i, 59)] = f64::NAN);
+    let mut later = Completion::new().fit(seen.slice(s![.., ..59])).unwrap();
+    later.add(&cells(&Vec::from_iter(high.iter().map(|&i| (i, 59, seen[(i, 59)]))))).unwrap();
+    for fit in [Completion::new().fit(&seen).unwrap(), later] {
+        assert!(error(&fit, &seen, &truth) < 0.3, "{}", error(&fit, &seen, &truth));
+    }
 }

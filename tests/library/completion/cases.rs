@@ -147,3 +147,53 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn columns_whose_ratings_all_tie_by_chance_keep_their_noise() {
+    // Nearly everyone gives five stars, so most columns have nothing else.
+    let rng = &mut rng(4);
+    let draw = |cell: usize| {
+        let column = (1500.0 * rng.random::<f64>().powi(3)) as usize;
+        (cell % 300, column, if rng.random_bool(0.03) { 1.0 } else { 5.0 })
+    };
+    let all: Vec<_> = (0..6000).map(draw).collect();
+    let fit = Completion::new().fit(&cells(&all)).unwrap();
+    assert!(fit.report().converged() && fit.rank() == 0, "{fit:?}");
+    // The true noise is 4 sqrt(0.03 * 0.97) = 0.68.
+    assert!(fit.noise().iter().all(|&noise| noise > 0.1) && fit.noise().mean().unwrap() > 0.5);
+}
+
+#[test]
+fn noiseless_cells_of_few_values_are_fitted() {
+    for seed in 0..12 {
+        let rng = &mut rng(seed);
+        let [u, v] = [60, 90]
+            .map(|count| Array2::from_shape_fn((count, 1), |_| f64::from(rng.random_range(0..3))));
+        let truth = match seed % 3 {
+            0 => u.dot(&v.t()),
+            1 => &u + &v.t(),
+            _ => Array2::from_shape_fn((60, 90), |(i, j)| f64::from(j == i * i % 90)),
+        };
+        let seen = with_gaps(&truth, 0.1, rng);
+        for given in [Cells::from_matrix(&seen).unwrap(), cells(&triplets(&seen))] {
+            let fit = Completion::new().fit(&given).unwrap();
+            // No model can tell where a row's single 1 is.
+            assert!(error(&fit, &seen, &truth) < if seed % 3 == 2 { 0.2 } else { 0.01 }, "{seed}");
+        }
+    }
+}
+
+#[test]
+fn a_regular_design_whose_columns_look_alike_is_told_apart() {
+    let truth = Array2::from_shape_fn((32, 8), |(i, j)| if i % 2 == j / 4 { 5.0 } else { 1.0 });
+    let seen =
+        Array2::from_shape_fn(
+            (32, 8),
+            |(i, j)| if i / 2 % 4 == j % 4 { f64::NAN } else { truth[(i, j)] },
+        );
+    assert!(error(&Completion::new().fit(&seen).unwrap(), &seen, &truth) < 0.01);
+    let liked =
+        triplets(&seen).into_iter().filter(|cell| cell.2 == 5.0).map(|(i, j, _)| (i, j, 1.0));
+    let clicks = Clicks::new().fit(&cells(&Vec::from_iter(liked))).unwrap();
+    assert_eq!(*clicks.row(1).top(1)[0].0, 4.into());
+}

@@ -125,3 +125,15 @@ fn workers_with_some_rows_each_reach_the_fit_of_all() {
         assert!(message(outcome).contains("columns differ"));
     }
 }
+
+#[test]
+fn summing_a_full_table_by_its_gaps_changes_nothing() {
+    // Weights that differ, however little, make it sum cell by cell.
+    let rng = &mut rng(6);
+    let seen = with_gaps(&(low_rank(700, 14, 3, rng) + normal((700, 14), rng) * 0.3), 0.3, rng);
+    let plain = Cells::from_matrix(&seen).unwrap();
+    let weights = Array1::from_shape_fn(plain.len(), |cell| 1.0 + 1e-13 * (cell % 2) as f64);
+    let [quick, slow] = [plain.clone(), plain.with_weights(weights).unwrap()]
+        .map(|cells| Completion::new().fit(&cells).unwrap().fill(&seen).unwrap());
+    assert!(rms(quick - slow) < 1e-8);
+}

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use ndarray::s;
-use subspaces::completion::{Cells, Completion, Id};
+use subspaces::completion::{Cells, Completion, Estimate, Id};
 use subspaces::control::{Control, Termination};
 
 use super::made::*;
@@ -158,9 +158,7 @@ fn an_estimate_has_normal_quantiles_and_takes_a_weight() {
             1e-9,
         );
     }
-    let noise = |estimate: subspaces::completion::Estimate| {
-        estimate.sd.powi(2) - estimate.signal_sd.powi(2)
-    };
+    let noise = |estimate: Estimate| estimate.sd.powi(2) - estimate.signal_sd.powi(2);
     assert_close([&noise(estimate.with_weight(1.0).unwrap())], &[4.0 * noise(estimate)], 1e-9);
     assert!(estimate.interval(1.0).is_err() && estimate.with_sd(-1.0).is_err());
 }
@@ -181,6 +179,8 @@ fn parts_join_into_the_whole_and_are_forecast_in_their_order() {
         let each = asked.iter().map(|cell| {
             fit.predict(cell.row, cell.column).unwrap().with_sd(cell.sd.unwrap_or(0.0)).unwrap()
         });
-        assert!(each.eq(fit.forecast(&asked).unwrap()));
+        let numbers =
+            |all: Vec<Estimate>| Vec::from_iter(all.iter().flat_map(|one| [one.value, one.sd]));
+        assert_close(&numbers(fit.forecast(&asked).unwrap()), &numbers(each.collect()), 1e-10);
     }
 }
