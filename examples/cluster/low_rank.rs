@@ -129,7 +129,7 @@ pub fn fit(
         });
         Ok(places.into_iter().zip(lines).collect())
     })?;
-    let mut best = collect(worker, &outputs.recommend, || recommended(&fit, &matrix, roles.top))?;
+    let mut best = collect(worker, &outputs.recommend, || recommended(&fit, &matrix, roles.top()))?;
     if index > 0 {
         return Ok(None);
     }

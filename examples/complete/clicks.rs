@@ -75,7 +75,7 @@ fn write(fit: &ClicksFit, arguments: &Arguments, data: &Data) -> Result<()> {
     }
     if let Some(path) = &outputs.recommend {
         let lines = data.matrix.row_ids().into_iter().flat_map(|row| {
-            let top = fit.row(row).top(roles.top).into_iter();
+            let top = fit.row(row).top(roles.top()).into_iter();
             top.map(move |(column, score)| (row.to_string(), data.shown(column), score))
         });
         cells::save_recommended(path, lines)?;

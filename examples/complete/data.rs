@@ -14,6 +14,7 @@ use crate::Arguments;
 use crate::support::bars;
 use crate::support::cells::{Matrix, NO_BAR};
 use crate::support::cli::{self, Result};
+use crate::support::reading::title;
 
 pub struct Data {
     pub matrix: Matrix,
@@ -37,7 +38,9 @@ impl Data {
             },
         };
         let Matrix { cells, marks, .. } = &mut data.matrix;
-        if roles.test.is_none() {
+        if cells.is_empty() && arguments.model.is_none() {
+            return Err(format!("{}: no cell has a value", title(file.as_deref())).into());
+        } else if roles.test.is_none() {
             // By its place, so that neither the order of the lines nor a repeat leaks a scored cell.
             let is_drawn = |Cell { row, column, .. }| {
                 let mut hasher = DefaultHasher::new();
@@ -85,12 +88,15 @@ fn long(mut source: Source, arguments: &Arguments) -> Result<Matrix> {
 }
 
 fn wide(mut source: Source, arguments: &Arguments) -> Result<Data> {
-    let x = source.rows()?.x;
+    const IF_LONG: &str = "for a long table, give --row, --column and --value";
+    let hinted = |error: subspaces::Error| match error.to_string() {
+        text if text.contains("holds text") => format!("{text}; or {IF_LONG}"),
+        text => text,
+    };
+    let x = source.rows().map_err(hinted)?.x;
     source.remarks().into_iter().for_each(cli::remark);
     if x.ncols() <= 4 && x.nrows() > 100 && !x.iter().any(|value| value.is_nan()) {
-        cli::remark(
-            "the file was read as a wide table, with no gap; for a long one, give --row, --column and --value",
-        );
+        cli::remark(format!("the file was read as a wide table, with no gap; {IF_LONG}"));
     }
     let names: Vec<String> = source.names().into_iter().map(Into::into).collect();
     let numbers = || source.columns().iter().map(|column| column + 1);

@@ -105,6 +105,8 @@ fn run(arguments: Arguments) -> Result<()> {
     let Arguments { file, roles, outputs, save, model, plot, .. } = &arguments;
     if roles.row.is_some() && roles.value.is_none() && !arguments.clicks {
         return Err("a long table needs --value, or --clicks if its lines are events".into());
+    } else if roles.top.is_some() && outputs.recommend.is_none() {
+        return Err("--top needs --recommend, the file to write to".into());
     } else if file.is_none() && (roles.row.is_some() || roles.sd.is_some()) {
         return Err("--row and --sd describe a file, and none was named".into());
     }

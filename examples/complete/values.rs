@@ -58,7 +58,7 @@ fn write(fit: &CompletionFit, arguments: &Arguments, data: &Data) -> Result<()> 
     let Arguments { outputs, roles, save, .. } = arguments;
     outputs.fill.iter().try_for_each(|path| fill(path, fit, data))?;
     if let Some(path) = &outputs.recommend {
-        let top = |row| Ok((row, fit.row(row)?.top(roles.top)));
+        let top = |row| Ok((row, fit.row(row)?.top(roles.top())));
         let tops = data.matrix.row_ids().into_iter().map(top).collect::<Result<Vec<_>>>()?;
         let lines = tops.iter().flat_map(|(row, top)| {
             top.iter().map(move |&(column, score)| (row.to_string(), data.shown(column), score))
@@ -83,7 +83,7 @@ fn fill(path: &Path, fit: &CompletionFit, data: &Data) -> Result<()> {
 
 /// Held-out values against their forecasts.
 fn panel(method: &str, title: &str, held: &Cells, estimates: &[Estimate]) -> Panel {
-    const MOST_POINTS: usize = 600;
+    const MOST_POINTS: usize = 400;
     let points =
         estimates.iter().zip(held.iter()).map(|(estimate, cell)| [estimate.value, cell.value]);
     let points: Vec<[f64; 2]> = points.step_by(held.len().div_ceil(MOST_POINTS).max(1)).collect();

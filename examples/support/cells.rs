@@ -30,9 +30,9 @@ pub struct Roles {
     /// Let wild cells count for little
     #[arg(long)]
     pub robust: bool,
-    /// How many columns to recommend to each row
-    #[arg(long, value_name = "N", default_value = "10", value_parser = cli::positive)]
-    pub top: usize,
+    /// How many columns to recommend to each row [default: 10]
+    #[arg(long, value_name = "N", value_parser = cli::positive)]
+    pub top: Option<usize>,
 }
 
 #[derive(clap::Args)]
@@ -60,6 +60,10 @@ pub const NO_BAR: f64 = 1e-100;
 impl Roles {
     fn names(&self) -> impl Iterator<Item = &String> {
         [&self.row, &self.column, &self.value, &self.sd, &self.test].into_iter().flatten()
+    }
+
+    pub fn top(&self) -> usize {
+        self.top.unwrap_or(10)
     }
 
     /// The reader of a long table.

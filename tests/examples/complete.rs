@@ -218,11 +218,13 @@ fn bad_input_is_refused_with_its_place() {
         (format!("l.csv {LONG} --clicks"), &["line 3", "negative"]),
         (format!("l.csv {LONG} --test none"), &["--test marks no line"]),
         (format!("l.csv {LONG} --fill l.csv"), &["overwrite"]),
-        ("l.csv --row user --column film --value none".into(), &["too few cells"]),
+        ("l.csv --row user --column film --value none".into(), &["l.csv: no cell"]),
         ("l.csv --row user --column USER --value stars".into(), &["two flags"]),
         ("l.csv --row user --column film".into(), &["--value"]),
         ("w.csv --sd sd.csv".into(), &["sd.csv, line 3, column 2", "above 0"]),
         ("w.csv --sd short.csv".into(), &["short.csv", "1 rows of 2", "2 rows of 2"]),
+        ("l.csv".into(), &["line 2", "--row"]),
+        ("w.csv --top 3".into(), &["--recommend"]),
         ("w.csv --rank 3".into(), &["rank 3"]),
     ] {
         folder.refuses(&format!("complete {flags}"), words);
