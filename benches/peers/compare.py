@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import completion
 import mixed
 import streams
 import tables
@@ -40,6 +41,7 @@ def main() -> int:
         "hrd": (1, lambda: streams.hrd(data("mnist50.npy"))),
         **mixed.works(data),
         **tables.works(data),
+        **completion.works(data),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default=os.environ.get("SUBSPACES_DATA"), metavar="FOLDER")
