@@ -7,6 +7,7 @@
 //! | forecast for a new customer, patient or store | [`RandomEffects`](estimators::RandomEffects) |
 //! | do so from named columns, or for yes/no targets and counts | [`Table`](models::Table), [`Family`](models::Family) |
 //! | watch sensors for faults, and fill their gaps | [`Monitor`](online::Monitor) |
+//! | fill a table's gaps, or recommend from ratings or clicks | [`Completion`](completion::Completion), [`Clicks`](completion::Clicks) |
 //! | track a stream's subspace | [`Portfolio`](online::Portfolio) |
 //! | do PCA on more rows than memory holds | [`Sketch`](online::Sketch) |
 //! | do PCA on wide or sparse rows | [`Krylov`](online::Krylov) |
