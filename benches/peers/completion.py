@@ -47,7 +47,9 @@ def ratings(file: Path) -> Line:
             peer.fit(x, shown[:, 2], n_iter=200, n_kept_samples=195, group_shapes=groups)
         return np.zeros(0)
 
-    a, b = ours("ratings"), timed(sample)
+    is_quick = len(shown) < 100_000
+    sides = partial(ours, "ratings"), partial(timed, sample)
+    a, b = race(*sides) if is_quick else (sides[0](), sides[1]())
     forecasts = peer.predict(encoder.transform(held[:, :2])).clip(*np.sort(shown[:, 2])[[0, -1]])
     found, theirs = rms(a.answer[0] - held[:, 2]), rms(forecasts - held[:, 2])
     answers = f"RMSE {found:.4f} and {theirs:.4f}"

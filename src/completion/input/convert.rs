@@ -6,7 +6,7 @@ use super::cells::Cells;
 use crate::data::AsBatch;
 use crate::error::Result;
 
-/// A cell's value: a float or an integer of up to 32 bits, or a reference to one.
+/// A cell's value: a float or an integer, or a reference to one.
 ///
 /// ```
 /// let stars: Vec<u8> = vec![5, 2];
@@ -22,12 +22,12 @@ macro_rules! number {
     ($($kind:ty),+) => {$(
         impl Number for $kind {
             fn value(self) -> f64 {
-                self.into()
+                self as f64
             }
         }
     )+};
 }
-number!(f64, f32, u8, u16, u32, i8, i16, i32);
+number!(f64, f32, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
 
 impl<T: Number> Number for &T {
     fn value(self) -> f64 {
