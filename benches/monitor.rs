@@ -15,6 +15,9 @@ use subspaces::prelude::*;
 struct Plant {
     loadings: Array2<f64>,
     factors: Array1<f64>,
+    /// The size of a cycle of 64 rows in the first factor, and the rows so far.
+    cycle: f64,
+    time: f64,
     rng: Xoshiro256PlusPlus,
 }
 
@@ -22,7 +25,7 @@ impl Plant {
     fn new(sensors: usize) -> Self {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
         let loadings = Array2::from_shape_simple_fn((sensors, 5), || rng.random_range(-1.0..1.0));
-        Self { loadings, factors: Array1::zeros(5), rng }
+        Self { loadings, factors: Array1::zeros(5), cycle: 0.0, time: 0.0, rng }
     }
 
     fn rows(&mut self, count: usize, gaps: f64) -> Array2<f64> {
@@ -31,6 +34,8 @@ impl Plant {
             let noise =
                 |rng: &mut Xoshiro256PlusPlus| rng.sample::<f64, _>(rand_distr::StandardNormal);
             self.factors.mapv_inplace(|factor| 0.8 * factor + 0.6 * noise(&mut self.rng));
+            self.time += 1.0;
+            self.factors[0] += self.cycle * (std::f64::consts::TAU * self.time / 64.0).sin();
             row.assign(&self.loadings.dot(&self.factors));
             row.mapv_inplace(|signal| {
                 if self.rng.random_bool(gaps) {
@@ -82,11 +87,17 @@ fn product_seconds(d: usize) -> f64 {
 
 fn rows() -> Result<()> {
     println!(
-        "| sensors | gaps | a row with learning, us | a matrix-vector product, us | ratio |\n|---|---|---|---|---|"
+        "| sensors | gaps | a cycle | a row with learning, us | a matrix-vector product, us | ratio |\n|---|---|---|---|---|---|"
     );
-    for (d, gaps, count) in [(8, 0.0, 25_600), (52, 0.0, 25_600), (52, 0.1, 5120), (200, 0.0, 5120)]
-    {
-        let mut plant = Plant::new(d);
+    for (d, gaps, has_cycle, count) in [
+        (8, 0.0, false, 25_600),
+        (8, 0.0, true, 25_600),
+        (52, 0.0, false, 25_600),
+        (52, 0.0, true, 25_600),
+        (52, 0.1, false, 5120),
+        (200, 0.0, false, 5120),
+    ] {
+        let mut plant = Plant { cycle: f64::from(has_cycle), ..Plant::new(d) };
         let (mut monitor, rows) = (Monitor::fit(plant.rows(5000, 0.0))?, plant.rows(count, gaps));
         // From the second pass on, every row is also learned.
         watch(&mut monitor, &rows)?;
@@ -96,7 +107,7 @@ fn rows() -> Result<()> {
                 (row.min(watch(&mut monitor, &rows)?.0), product.min(product_seconds(d)));
         }
         println!(
-            "| {d} | {gaps} | {:.2} | {:.3} | {:.1} |",
+            "| {d} | {gaps} | {has_cycle} | {:.2} | {:.3} | {:.1} |",
             row * 1e6,
             product * 1e6,
             row / product

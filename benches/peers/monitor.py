@@ -2,8 +2,9 @@
 
     python benches/peers/monitor.py [--data FOLDER] [--program PATH] [--each]
 
-It needs the packages of requirements.txt. FOLDER holds monitor/; see docs/data.md. Each detector is
-fitted to a series' trusted rows, and each later row counts once: there is no point adjustment.
+It needs the packages of requirements.txt. FOLDER holds monitor/, monitor_more/ and sensors/; see
+docs/data.md. Each detector is fitted to a series' trusted rows, and each later row counts once:
+there is no point adjustment.
 """
 
 import argparse
@@ -21,7 +22,9 @@ from sklearn.metrics import roc_auc_score
 
 from harness import HERE, Array
 
-TRUSTED = {"tep": 500, "skab": 400, "asd": 4000}
+TRUSTED = {"tep": 500, "skab": 400, "asd": 4000, "smd": 10000, "gecco": 16000}
+UNLABELLED = {"office": 8143, "ett1": 2000, "ett2": 2000}
+FAULTS = ["bias", "drift", "stuck", "dead", "noise"]
 RATE = 0.01
 FOLDS = 5
 # What the monitor adds to each variance, so that constant and duplicated sensors divide by no zero.
@@ -43,11 +46,17 @@ class Series:
     trusted: int
 
     def spreads(self) -> Array:
-        return np.asarray(self.rows[: self.trusted].std(axis=0))
+        return np.asarray(np.nanstd(self.rows[: self.trusted], axis=0))
 
     def standard(self) -> Array:
-        centered = self.rows - self.rows[: self.trusted].mean(axis=0)
+        """For the other detectors, which are given the last reading in a gap."""
+        centered = np.nan_to_num(held(self.rows) - np.nanmean(self.rows[: self.trusted], axis=0))
         return np.asarray(centered / np.where(self.spreads() > 0, self.spreads(), 1))
+
+
+def held(rows: Array) -> Array:
+    t, j = np.indices(rows.shape)
+    return np.asarray(rows[np.maximum.accumulate(np.where(np.isnan(rows), 0, t), axis=0), j])
 
 
 def squares_along_axes(trusted: Array, rows: Array) -> tuple[Array, Array, int]:
@@ -102,13 +111,23 @@ def run(program: Path, rows: Array, trusted: int, flag: str, columns: list[str])
         command = [str(program), str(data), "--trusted", str(trusted), flag, str(out)]
         subprocess.run(command, check=True, capture_output=True)
         with out.open() as lines:
-            table = [[float(line[name]) for name in columns] for line in csv.DictReader(lines)]
-    return np.array(table)
+            table = [[float(line[name] or 0) for name in columns] for line in csv.DictReader(lines)]
+    return np.array(table).reshape(-1, len(columns))
 
 
 def detection(scores: Array, series: Series) -> list[float]:
     faulty, alarms = series.labels[series.trusted :] != 0, scores > 1
     return [roc_auc_score(faulty, scores), alarms[faulty].mean(), alarms[~faulty].mean()]
+
+
+def events(program: Path, series: Series) -> list[float]:
+    """The labelled faults, those that an event overlaps, the events that overlap none, and the rows."""
+    spans = run(program, series.rows, series.trusted, "--events", ["start", "end"]).astype(int)
+    faulty = (series.labels != 0) & (np.arange(len(series.rows)) >= series.trusted)
+    numbers = np.cumsum(np.diff(faulty.astype(int), prepend=0) > 0) * faulty
+    touched = [set(numbers[start - 1 : end]) - {0} for start, end in spans]
+    false = sum(not faults for faults in touched)
+    return [numbers.max(), len(set().union(*touched)), false, len(faulty) - series.trusted]
 
 
 def filling(program: Path, series: Series) -> list[float]:
@@ -117,18 +136,52 @@ def filling(program: Path, series: Series) -> list[float]:
     hidden = ((7 * t + 3 * j) % 10 == 0) & (t >= series.trusted) & (series.labels[t] == 0)
     shown = np.where(hidden, np.nan, series.rows)
     table = run(program, shown, series.trusted, "--fill", ["row", "column", "value", "sd"])
-    table = table[series.spreads()[table[:, 1].astype(int) - 1] > 0]
     row, column = table[:, :2].astype(int).T - 1
-    last_seen = np.maximum.accumulate(np.where(hidden, 0, t), axis=0)[row, column]
-    mean = series.rows[: series.trusted].mean(axis=0)
-    estimates = np.array([table[:, 2], series.rows[last_seen, column], mean[column]])
+    known = (series.spreads()[column] > 0) & ~np.isnan(series.rows[row, column])
+    table, row, column = table[known], row[known], column[known]
+    mean = np.nanmean(series.rows[: series.trusted], axis=0)
+    estimates = np.array([table[:, 2], held(shown)[row, column], mean[column]])
     errors = np.abs(estimates - series.rows[row, column])
     covered = errors[0] <= Z90 * table[:, 3]
     return [*(errors / series.spreads()[column]).mean(axis=1), covered.mean()]
 
 
+def long_gaps(program: Path, rows: Array, trusted: int) -> float:
+    """The coverage of the intervals when every 40 rows the next sensor is hidden for 12."""
+    t, j = np.indices(rows.shape)
+    hidden = (t >= trusted) & (t % 40 < 12) & (t // 40 % rows.shape[1] == j)
+    shown = np.where(hidden, np.nan, rows)
+    value, sd = run(program, shown, trusted, "--fill", ["value", "sd"]).T
+    return float(np.mean(np.abs(value - rows[hidden]) <= Z90 * sd))
+
+
+def injection(program: Path, rows: Array, trusted: int) -> list[float]:
+    """The alarms in 4500 rows as they are, and then for each kind of fault the share that is caught.
+
+    A fault lasts 200 rows. It is caught in a row of its second half that is an alarm and blames it.
+    """
+    rows, rng = rows[: trusted + 4500], np.random.default_rng(0)
+    lively = np.flatnonzero((np.diff(rows[:trusted], axis=0) != 0).mean(axis=0) > 0.6)
+    shares = [run(program, rows, trusted, "--scores", ["alarm"]).mean()]
+    for kind in FAULTS:
+        caught = []
+        for turn in range(2):
+            places = [(300 + 1400 * k + 150 * turn, k + 3 * turn) for k in range(3)]
+            faults, spoilt = [(at, lively[k % len(lively)]) for at, k in places], rows.copy()
+            for at, sensor in faults:
+                stretch, sd = spoilt[trusted + at :, sensor][:200], rows[:trusted, sensor].std()
+                noise, ramp = rng.normal(size=200), np.linspace(0, 8, 200)
+                stretch += [3 * sd, ramp * sd, 0, np.nan, noise * sd][FAULTS.index(kind)]
+                if kind == "stuck":
+                    stretch[:] = stretch[0]
+            alarm, suspect = run(program, spoilt, trusted, "--scores", ["alarm", "suspect"]).T
+            caught += [(alarm * suspect == j + 1)[at + 100 : at + 200].mean() for at, j in faults]
+        shares.append(np.mean(caught))
+    return shares
+
+
 def load(folder: Path, name: str) -> list[Series]:
-    tables = {path.stem: np.load(path) for path in sorted(folder.glob(f"{name}*.npy"))}
+    tables = {path.stem: np.load(path) for path in sorted(folder.glob(f"monitor*/{name}*.npy"))}
     if not tables:
         raise SystemExit(f"there is no {name}*.npy in {folder}")
     return [
@@ -156,11 +209,12 @@ def main() -> None:
     if not arguments.program:
         subprocess.run(["cargo", "build", "--release", "--example=monitor"], check=True, cwd=HERE)
 
-    groups = {name: load(Path(arguments.data) / "monitor", name) for name in TRUSTED}
+    groups = {name: load(Path(arguments.data), name) for name in TRUSTED}
     if arguments.each:
         groups = {series.name: [series] for group in groups.values() for series in group}
     detections: list[tuple[str, Array]] = []
     fillings: list[tuple[str, Array]] = []
+    happenings: list[tuple[str, Array]] = []
     for name, group in groups.items():
         found = {
             "`Monitor`": [run(program, s.rows, s.trusted, "--scores", ["score"]) for s in group]
@@ -170,10 +224,22 @@ def main() -> None:
         for method, scores in found.items():
             results = [detection(ours.ravel(), s) for ours, s in zip(scores, group, strict=True)]
             detections.append((f"{name} | {method}", np.mean(results, axis=0)))
+        faults, caught, false, count = np.sum([events(program, s) for s in group], axis=0)
+        happenings.append((f"{name} | {caught} of {faults}", np.array([1000 * false / count])))
         errors = np.mean([filling(program, series) for series in group], axis=0)
         fillings.append((name, np.insert(errors, 3, errors[0] / errors[1])))
     print_table("set | detector | AUC | recall | false alarms", detections)
+    print_table("set | faults caught | false events in 1000 rows", happenings)
     print_table("set | `Monitor` | last value | mean | over the last value's | covered", fillings)
+
+    injected: list[tuple[str, Array]] = []
+    for name, trusted in UNLABELLED.items():
+        path = Path(arguments.data) / "sensors" / f"{name}.csv"
+        rows = np.genfromtxt(path, delimiter=",", skip_header=1)[:, 1:]
+        shares = [*injection(program, rows, trusted), long_gaps(program, rows, trusted)]
+        injected.append((name, np.array(shares)))
+    injected.append(("mean", np.mean([line for _, line in injected], axis=0)))
+    print_table(f"series | false alarms | {' | '.join(FAULTS)} | gaps covered", injected)
 
 
 if __name__ == "__main__":

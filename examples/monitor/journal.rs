@@ -1,6 +1,6 @@
 //! A table that is written as it grows, and that a resumed run carries on.
 //!
-//! Nothing is ever cut from it but the lines that a killed run wrote after its last checkpoint.
+//! Nothing is ever cut from it but the lines that a run wrote after its last checkpoint.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
@@ -44,6 +44,21 @@ pub enum Past {
     Resumed { mark: Mark, rows: u64 },
 }
 
+/// Whether a line is one that a run may have written after this many rows.
+pub type IsLater = fn(&[u8], u64) -> bool;
+
+/// For lines that start with their row. The last may stop within that number.
+pub fn has_later_row(line: &[u8], rows: u64) -> bool {
+    let first = line.split(|&byte| byte == b',').next().unwrap_or_default();
+    String::from_utf8_lossy(first).parse::<u64>().is_ok_and(|row| row > rows || first == line)
+}
+
+/// For lines that end with the kind of an event.
+pub fn is_event(line: &[u8], _: u64) -> bool {
+    let kinds = [",jump\n", ",shift\n", ",level\n", ",still\n", ",accepted\n"];
+    kinds.iter().any(|kind| line.ends_with(kind.as_bytes()))
+}
+
 /// A journal that has been checked, and not yet touched.
 pub struct Plan {
     path: Option<PathBuf>,
@@ -59,7 +74,7 @@ pub struct Journal {
 }
 
 /// What stays of an existing file, or `None` if something would be lost.
-fn kept(path: &Path, header: &str, past: Past) -> io::Result<Option<Mark>> {
+fn kept(path: &Path, header: &str, past: Past, is_later: IsLater) -> io::Result<Option<Mark>> {
     let (mut reader, mut found) = (BufReader::new(File::open(path)?), Mark::default());
     let (start, length) = (reader.fill_buf()?, path.metadata()?.len());
     let (mark, rows) = match past {
@@ -67,7 +82,8 @@ fn kept(path: &Path, header: &str, past: Past) -> io::Result<Option<Mark>> {
             return Ok(Some(found));
         }
         Past::Fresh { is_precious } => {
-            return Ok((!is_precious || !start.starts_with(b"row,")).then_some(found));
+            let is_table = start.starts_with(b"row,") || start.starts_with(header.as_bytes());
+            return Ok((!is_precious || !is_table).then_some(found));
         }
         Past::Resumed { mark, rows } => (mark, rows),
     };
@@ -77,17 +93,19 @@ fn kept(path: &Path, header: &str, past: Past) -> io::Result<Option<Mark>> {
     }
     let (mut line, mut is_own) = (Vec::new(), found == mark);
     while is_own && reader.read_until(b'\n', &mut line)? > 0 {
-        let first = line.split(|&byte| byte == b',').next().unwrap_or_default();
-        let row = String::from_utf8_lossy(first).parse::<u64>();
-        // The last line may stop within its number.
-        is_own = row.is_ok_and(|row| row > rows || first == line) && mark.0 > 0;
+        is_own = is_later(&line, rows) && mark.0 > 0;
         line.clear();
     }
     Ok(is_own.then_some(mark))
 }
 
 impl Journal {
-    pub fn plan(path: &Option<PathBuf>, header: String, past: Past) -> Result<Plan> {
+    pub fn plan(
+        path: &Option<PathBuf>,
+        header: String,
+        past: Past,
+        is_later: IsLater,
+    ) -> Result<Plan> {
         let header = header + "\n";
         let known = if let Past::Resumed { mark, .. } = past { mark } else { Mark::default() };
         let kept = match path {
@@ -95,7 +113,7 @@ impl Journal {
             Some(path) if !path.is_file() => Mark::default(),
             Some(path) => {
                 let lost = "this is not the file as a checkpoint left it, so writing on would lose what it holds; restore it, move it away, or name another";
-                let kept = kept(path, &header, past)
+                let kept = kept(path, &header, past, is_later)
                     .map_err(|error| Error::file(path.display(), error))?;
                 kept.ok_or_else(|| Error::file(path.display(), lost))?
             }

@@ -1,4 +1,4 @@
-//! All that a run has done so far, which is what a checkpoint holds.
+//! What a run has done so far. A checkpoint holds this, and from its version 2 on a [`Story`] too.
 
 use serde::{Deserialize, Serialize};
 use subspaces::Error;
@@ -7,6 +7,7 @@ use subspaces::online::{Monitor, Reading};
 
 use crate::feed::next_row;
 use crate::journal::Mark;
+use crate::story::Story;
 use crate::support::cli::{Result, remark};
 use crate::tally::Tally;
 use crate::trace::Trace;
@@ -65,6 +66,12 @@ impl Progress {
         })
     }
 
+    /// With a story that starts at the next row.
+    pub fn with_story(self) -> (Self, Story) {
+        let story = Story::new(&self.monitor, self.rows());
+        (self, story)
+    }
+
     /// The rows so far, trusted ones included.
     pub fn rows(&self) -> u64 {
         self.trusted + self.tally.rows
@@ -93,8 +100,12 @@ impl Progress {
         source: &mut Source,
         time: Time<'_>,
         is_live: bool,
-    ) -> Result<Option<(Self, Option<Rows>)>> {
-        let Some(saved) = checkpoint.load::<Self>()? else { return Ok(None) };
+    ) -> Result<Option<(Self, Story, Option<Rows>)>> {
+        let saved = match checkpoint.saved_version()? {
+            Some(1) => checkpoint.load::<Self>()?.map(Self::with_story),
+            _ => checkpoint.load()?,
+        };
+        let Some((saved, story)) = saved else { return Ok(None) };
         let refuse = |cause: &str| {
             Err(Error::file(
                 checkpoint.path().display(),
@@ -116,7 +127,7 @@ impl Progress {
             remark(format!(
                 "resumed after row {done}, taking the input for the rows that follow it"
             ));
-            return Ok(Some((saved, Some(first))));
+            return Ok(Some((saved, story, Some(first))));
         }
         for _ in 1..done {
             let Some(row) = next_row(source)? else { break };
@@ -128,6 +139,6 @@ impl Progress {
             );
         }
         remark(format!("resumed after row {done}"));
-        Ok(Some((saved, None)))
+        Ok(Some((saved, story, None)))
     }
 }

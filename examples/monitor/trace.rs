@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::support::plot::{Panel, Series};
 
 /// More than a plot has pixels across, even when halved.
-const MOST_POINTS: usize = 1200;
+pub const MOST_POINTS: usize = 1200;
 
 /// For each stretch of `stride` rows, the largest score and whether any is labelled an anomaly.
 #[derive(Serialize, Deserialize)]
@@ -39,7 +39,8 @@ impl Trace {
         }
     }
 
-    pub fn panel(&self, title: String) -> Panel {
+    /// The events, each from its first row to its last, are shaded. The labels run along the bottom.
+    pub fn panel(&self, events: &[[u64; 2]]) -> Panel {
         let x = |i: usize| (self.first_row + self.stride * i as u64) as f64;
         let heights: Vec<f64> =
             self.stretches.iter().map(|(score, _)| score.max(0.01).log10()).collect();
@@ -49,10 +50,19 @@ impl Trace {
             Series::new("score", heights.iter().enumerate().map(|(i, &y)| [x(i), y])),
             Series::new("threshold", [[x(0), 0.0], [x(heights.len()), 0.0]]),
         ];
-        let (mut start, mut labels) = (0, Vec::new());
+        // The shortest event is still a pixel or two wide.
+        let least = (self.rows as f64 / 300.0).max(1.0);
+        let shade = events.iter().flat_map(|span| {
+            let [start, end] = span.map(|row| row as f64);
+            let end = (end + 1.0).max(start + least);
+            [(start, low), (start, high), (end, high), (end, low)]
+                .map(|(x, top)| [x, low, low, top])
+        });
+        series.extend((!events.is_empty()).then(|| Series::new("event", shade)));
+        let (floor, mut start, mut labels) = (low - 0.08 * (high - low), 0, Vec::new());
         for run in self.stretches.chunk_by(|a, b| a.1 == b.1) {
-            let top = if run[0].1 { high } else { low };
-            labels.extend([start, start + run.len()].map(|i| [x(i), low, low, top]));
+            let top = if run[0].1 { low } else { floor };
+            labels.extend([start, start + run.len()].map(|i| [x(i), floor, floor, top]));
             start += run.len();
         }
         if self.stretches.iter().any(|stretch| stretch.1) {
@@ -63,6 +73,6 @@ impl Trace {
         } else {
             "log10 of the largest score nearby"
         };
-        Panel { title, x: "row".into(), y: y_label.into(), series, ..Panel::default() }
+        Panel { y: y_label.into(), series, ..Panel::default() }
     }
 }

@@ -34,7 +34,7 @@ const SURE_HARMONIC: f64 = 7.0;
 const UNEVEN: f64 = 0.003;
 /// The steps in a day, a week or a year, at the paces at which people keep records. A few cycles
 /// cannot tell 1440 from 1437, and the first is far more likely.
-const CUSTOMARY: [f64; 17] = [
+pub(crate) const CUSTOMARY: [f64; 17] = [
     4.0, 7.0, 12.0, 24.0, 48.0, 52.0, 96.0, 144.0, 168.0, 288.0, 336.0, 365.25, 672.0, 1008.0,
     1440.0, 2016.0, 10080.0,
 ];
@@ -63,7 +63,7 @@ pub(crate) fn candidates(series: &[Series<'_>]) -> Vec<f64> {
 }
 
 /// Whether two periods are too close to be two.
-fn are_alike(a: f64, b: f64) -> bool {
+pub(crate) fn are_alike(a: f64, b: f64) -> bool {
     (a / b - 1.0).abs() < 10.0 * UNEVEN
 }
 

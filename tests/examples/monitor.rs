@@ -95,6 +95,86 @@ fn the_table_the_scores_and_the_estimates_agree_with_the_data() {
 }
 
 #[test]
+fn events_are_written_with_their_times_and_drawn_with_their_suspects() {
+    let folder = Folder::new().with("f.csv", file(&lines(500)));
+    folder.table(&format!("monitor f.csv {FLAGS} --events e.csv --plot p.svg"));
+    assert!(folder.read("e.csv").starts_with("start,end,rows,peak,suspect,kind\n"));
+    let event = Table::parse(&folder.read("e.csv")).only("start", "day 301");
+    let rows = event.numbers("rows")[0];
+    assert!(
+        (30.0..60.0).contains(&rows) && event.cells("end") == [format!("day {}", 300.0 + rows)]
+    );
+    assert_eq!(event.cells("suspect"), ["'=c"]);
+    let plot = folder.read("p.svg");
+    assert!(
+        ["event", "day 351", "=c: ", "reading", "expected"].iter().all(|text| plot.contains(text))
+    );
+
+    // Without times it gives rows. An event that is still open at the end is written too.
+    folder.table("monitor f.csv --trusted 200 --ignore when,fault --rows 310 --events e.csv");
+    assert!(folder.read("e.csv").contains("\n301,310,10,"));
+
+    let resume = format!("monitor f.csv {FLAGS} --checkpoint c --events e.csv");
+    folder.table(&format!("{resume} --rows 310"));
+    let noted = folder.read("e.csv") + "seen by the day shift\n";
+    let folder = folder.with("e.csv", &noted);
+    folder.refuses(&resume, &["e.csv", "restore it"]);
+    assert_eq!(folder.read("e.csv"), noted);
+}
+
+#[test]
+fn context_steady_sensors_and_seasons_are_named_by_flags() {
+    let noise = random(1200, 3, 3) - 5.0;
+    let line = |t: usize| {
+        let (day, mode) =
+            (3.0 * (std::f64::consts::TAU * t as f64 / 24.0).sin(), f64::from(t >= 700));
+        let (creep, meter) = (0.004 * t as f64 + noise[(t, 1)], 5.0 * t as f64 + noise[(t, 2)]);
+        format!("{},{creep},{meter},{mode}\n", if t == 99 { -999.0 } else { day + noise[(t, 0)] })
+    };
+    let text = "heat,creep,meter,Mode\n".to_owned() + &(0..1200).map(line).collect::<String>();
+    let folder = Folder::new().with("f.csv", text);
+    let line = |flags: &str| format!("monitor f.csv --trusted 400 {flags}");
+    let plain = folder.table(&line(""));
+    for remark in ["of the fit: 100\n", "gains: meter", "rows: 24", "names them: creep"] {
+        assert!(plain.remarks.contains(remark), "{plain:?}");
+    }
+    assert!(plain.numbers("alarms")[0] >= 200.0);
+    assert!(folder.table(&line("--context mode")).numbers("alarms")[0] < 25.0);
+    let held = folder.table(&line("--context 4 --steady creep --season 24"));
+    assert!(held.numbers("alarms")[0] > 200.0 && !held.remarks.contains("creep"), "{held:?}");
+    assert!(!folder.table(&line("--season none")).remarks.contains("cycles"));
+
+    folder.refuses(&line("--context shift"), &["--context", "shift", "heat"]);
+    folder.refuses(&line("--steady creep --ignore creep"), &["--steady", "creep"]);
+    folder.refuses(&line("--steady mode --context 4"), &["both", "mode"]);
+    folder.refuses(&line("--context 1,2,3,4"), &["no sensor to watch"]);
+    folder.refuses(&line("--season daily"), &["--season", "none"]);
+    folder.refuses(&line("--season 24,300"), &["period", "300"]);
+}
+
+#[test]
+fn a_released_checkpoint_goes_on_with_the_scores_that_it_would_have_given() {
+    let saved = |name: &str| {
+        std::fs::read(format!("{}/tests/saved/v3/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    };
+    // The checkpoint is of the first 120 rows, and the scores are the release's for the next 30.
+    let line = |t: u64| {
+        let [a, b, c] = [3, 5, 7].map(|k| (t * t * t * k + t) % 211);
+        format!("{a},{},{}\n", a + b / 9, c + if t >= 140 { 900 } else { 0 })
+    };
+    let folder = Folder::new()
+        .with("f.csv", "a,b,c\n".to_owned() + &(0..150).map(line).collect::<String>())
+        .with("c", saved("released_monitor.checkpoint"));
+    folder.table(
+        "monitor f.csv --trusted 100 --checkpoint c --scores s.csv --events e.csv --plot p.svg",
+    );
+    let released = Table::parse(&String::from_utf8(saved("released_monitor.csv")).unwrap());
+    let scores = Table::parse(&folder.read("s.csv"));
+    assert_close(&scores.numbers("score"), &released.numbers("score"), 1e-8);
+    assert!(folder.read("e.csv").contains("\n141,150,10,"));
+}
+
+#[test]
 fn the_rates_of_a_long_run_stay_right() {
     let folder = Folder::new().with("f.csv", file(&lines(80_000)));
     let table = folder.table(&format!("monitor f.csv {FLAGS} --scores s.csv --plot p.svg"));
@@ -107,7 +187,9 @@ fn a_resumed_run_writes_what_an_unbroken_one_does() {
     let lines = lines(600);
     let folder = Folder::new().with("all.csv", file(&lines)).with("rest.csv", file(&lines[320..]));
     let flags = |name: &str| {
-        format!("{FLAGS} --delay 64 --scores {name}.csv --fill {name}.gaps --plot {name}.svg")
+        format!(
+            "{FLAGS} --delay 64 --scores {name}.csv --fill {name}.gaps --events {name}.events --plot {name}.svg"
+        )
     };
     let whole = folder.table(&format!("monitor all.csv {}", flags("whole")));
     // The file has grown, or a pipe repeats it, or a pipe goes on from it.
@@ -125,6 +207,8 @@ fn a_resumed_run_writes_what_an_unbroken_one_does() {
         assert!(resumed == whole && resumed.remarks.contains("resumed after row 320"));
         assert_eq!(folder.read(&scores), folder.read("whole.csv"));
         assert_eq!(folder.read(&format!("{name}.gaps")), folder.read("whole.gaps"));
+        // The break came in the middle of an event.
+        assert_eq!(folder.read(&format!("{name}.events")), folder.read("whole.events"));
     }
     assert_eq!(folder.read("grown.svg"), folder.read("whole.svg"));
 
@@ -323,5 +407,5 @@ fn the_pump_runs_as_published() {
     let table = folder.table(
         "monitor pump.csv --trusted 400 --time datetime --label anomaly --ignore changepoint",
     );
-    assert!(printed(&table)[0] > 0.86 && printed(&table)[2] < 0.3, "{table:?}");
+    assert!(printed(&table)[0] > 0.97 && printed(&table)[2] < 0.05, "{table:?}");
 }

@@ -3,8 +3,8 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, s};
 
 use super::dynamics::{
-    Correction, Dynamics, Expectation, Persistence, Successions, column_squares, columns,
-    inverse_root, smooth,
+    Correction, Dynamics, Expectation, Persistence, Precision, Successions, column_squares,
+    columns, inverse_root, smooth,
 };
 use super::tuning::Tuning;
 use crate::error::Result;
@@ -123,16 +123,31 @@ impl PairSquares {
 }
 
 #[derive(Debug)]
-struct Inverse {
+pub(super) struct Inverse {
     matrix: Array2<f64>,
     diagonal: Vec<f64>,
+    /// One over the diagonal of the covariance itself.
+    alone: Vec<f64>,
 }
 
 impl Inverse {
-    fn of(mut covariance: Array2<f64>, tuning: &Tuning) -> Result<Self> {
+    pub(super) fn of(mut covariance: Array2<f64>, tuning: &Tuning) -> Result<Self> {
         covariance.diag_mut().mapv_inplace(|variance| variance + tuning.floor);
         let matrix = linalg::gram(inverse_root(covariance.view())?.view());
-        Ok(Self { diagonal: matrix.diag().to_vec(), matrix })
+        let alone = covariance.diag().recip().to_vec();
+        Ok(Self { diagonal: matrix.diag().to_vec(), matrix, alone })
+    }
+}
+
+impl Precision for Inverse {
+    fn times(&self, x: &[f64]) -> Vec<f64> {
+        let mut out = vec![0.0; x.len()];
+        kernels::dots(&mut out, flat(&self.matrix), x);
+        out
+    }
+
+    fn diagonal(&self) -> &[f64] {
+        &self.diagonal
     }
 }
 
@@ -159,13 +174,20 @@ impl Dynamics for Dense {
     }
 
     fn weigh(&self, pace: Persistence, error: &[f64]) -> Vec<f64> {
-        let mut pull = vec![0.0; error.len()];
-        kernels::dots(&mut pull, flat(&self.inverses[pace as usize].matrix), error);
-        pull
+        self.inverses[pace as usize].times(error)
     }
 
     fn precisions(&self, pace: Persistence) -> &[f64] {
         &self.inverses[pace as usize].diagonal
+    }
+
+    fn precisions_alone(&self) -> &[f64] {
+        &self.inverses[Persistence::Sudden as usize].alone
+    }
+
+    fn covariance(&self, pace: Persistence, sensors: &[usize]) -> Result<Array2<f64>> {
+        let root = inverse_root(self.inverses[pace as usize].matrix.view())?;
+        Ok(linalg::gram(columns(&root, sensors).view()))
     }
 
     /// The last row's gaps are off by F' z, with z ~ N(0, I), and this row's by x. So the error is

@@ -79,6 +79,13 @@ pub(super) struct Correction {
     pub doubts: Vec<Doubt>,
 }
 
+/// The inverse of a covariance.
+pub(super) trait Precision: Debug + Send + Sync + RefUnwindSafe {
+    fn times(&self, x: &[f64]) -> Vec<f64>;
+
+    fn diagonal(&self) -> &[f64];
+}
+
 /// A solved model.
 pub(super) trait Dynamics: Debug + Send + Sync + RefUnwindSafe {
     /// The mean of the rows that it learned.
@@ -92,6 +99,12 @@ pub(super) trait Dynamics: Debug + Send + Sync + RefUnwindSafe {
 
     /// The diagonal of that inverse.
     fn precisions(&self, pace: Persistence) -> &[f64];
+
+    /// One over the diagonal of Q.
+    fn precisions_alone(&self) -> &[f64];
+
+    /// The covariance of some sensors' errors.
+    fn covariance(&self, pace: Persistence, sensors: &[usize]) -> Result<Array2<f64>>;
 
     /// One step of a Kalman filter. The `surprise` is 0 in the `gaps`.
     fn condition(&self, last: &Expectation, surprise: &[f64], gaps: &[usize])

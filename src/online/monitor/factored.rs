@@ -7,8 +7,8 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, s};
 
 use super::dynamics::{
-    Correction, Dynamics, Expectation, Persistence, Successions, column_squares, columns,
-    inverse_root,
+    Correction, Dynamics, Expectation, Persistence, Precision, Successions, column_squares,
+    columns, inverse_root,
 };
 use super::tuning::Tuning;
 use crate::control::Budget;
@@ -123,6 +123,19 @@ impl PairSketch {
         &self.axes.slice(s![..rank, ..]) * Array1::from_shape_fn(rank, shrink).insert_axis(Axis(1))
     }
 
+    /// The precision of the first row of a pair, where each sensor keeps at least a `share` of its
+    /// variance as its own.
+    pub(super) fn of_last(&self, share: f64, tuning: &Tuning) -> Result<Woodbury> {
+        let d = self.own.ncols();
+        let loadings = if self.weight > 0.0 { self.loadings() } else { Array2::zeros((0, 2 * d)) };
+        let u = loadings.slice(s![.., ..d]);
+        let weight = |(sum, common): (&f64, f64)| {
+            let variance = sum.max(0.0) / self.weight.max(1.0);
+            ((variance - common).max(0.0) + share * variance + tuning.floor).recip()
+        };
+        Woodbury::new(self.own.row(0).iter().zip(column_squares(&u)).map(weight).collect(), u)
+    }
+
     pub(super) fn solve(&self, tuning: &Tuning) -> Result<Factored> {
         let (d, loadings) = (self.own.ncols(), self.loadings());
         let (u, v) = loadings.view().split_at(Axis(1), d);
@@ -152,7 +165,7 @@ impl PairSketch {
 
 /// The inverse of D + L' L, as D^-1 - axes' axes (Woodbury's identity).
 #[derive(Debug)]
-struct Woodbury {
+pub(super) struct Woodbury {
     /// D^-1, with 0 for an entry that is left out.
     weights: Vec<f64>,
     /// R, where R' R = (I + L D^-1 L')^-1.
@@ -172,6 +185,12 @@ impl Woodbury {
             |(common, weight): (&f64, &f64)| (weight - common).max(f64::EPSILON * weight);
         let diagonal = column_squares(&axes).iter().zip(&weights).map(remaining).collect();
         Ok(Self { weights, root, axes, diagonal })
+    }
+}
+
+impl Precision for Woodbury {
+    fn diagonal(&self) -> &[f64] {
+        &self.diagonal
     }
 
     fn times(&self, x: &[f64]) -> Vec<f64> {
@@ -199,6 +218,7 @@ pub(super) struct Factored {
     effects: Array2<f64>,
     /// It serves the smoothed error too.
     precision: Woodbury,
+    alone: Vec<f64>,
 }
 
 impl Factored {
@@ -212,7 +232,9 @@ impl Factored {
     ) -> Result<Self> {
         let precision =
             Woodbury::new(noise.iter().map(|noise| noise.recip()).collect(), effects.view())?;
-        Ok(Self { last_mean, usual, persistence, noise, causes, effects, precision })
+        let common = column_squares(&effects);
+        let alone = noise.iter().zip(common).map(|(own, common)| (own + common).recip()).collect();
+        Ok(Self { last_mean, usual, persistence, noise, causes, effects, precision, alone })
     }
 
     /// What is known before any fit: entries of mean 0 and variance 1, and no relations.
@@ -265,6 +287,15 @@ impl Dynamics for Factored {
 
     fn precisions(&self, _: Persistence) -> &[f64] {
         &self.precision.diagonal
+    }
+
+    fn precisions_alone(&self) -> &[f64] {
+        &self.alone
+    }
+
+    fn covariance(&self, _: Persistence, sensors: &[usize]) -> Result<Array2<f64>> {
+        let (effects, own) = (columns(&self.effects, sensors), aview1(&self.noise));
+        Ok(product(effects.t(), effects.view()) + Array2::from_diag(&own.select(Axis(0), sensors)))
     }
 
     /// O(d k^2), since the factors' posterior depends on which entries were seen.

@@ -2,6 +2,8 @@
 
 use ndarray::{ArrayView1, aview1};
 
+use super::events::Event;
+
 /// A [`Monitor`](crate::online::Monitor)'s verdict on one row.
 ///
 /// ```
@@ -27,6 +29,8 @@ pub struct Reading {
     pub(super) blame: Vec<f64>,
     pub(super) filled: Vec<f64>,
     pub(super) sd: Vec<f64>,
+    pub(super) expected: Vec<f64>,
+    pub(super) closed: Option<Event>,
 }
 
 impl Reading {
@@ -42,7 +46,8 @@ impl Reading {
     }
 
     /// For each sensor, how far it is from what the past and the other sensors imply. It is on the
-    /// score's scale: above 1, that sensor is an alarm by itself. It is 0 in a gap.
+    /// score's scale: above 1, that sensor is an alarm by itself. It is 0 for context,
+    /// and in a gap until the sensor has been silent for too long.
     pub fn blame(&self) -> ArrayView1<'_, f64> {
         aview1(&self.blame)
     }
@@ -72,5 +77,15 @@ impl Reading {
     /// seen. It grows through an outage, and in an alarm.
     pub fn sd(&self) -> ArrayView1<'_, f64> {
         aview1(&self.sd)
+    }
+
+    /// What each sensor should have read, by the past and the other sensors. In a gap it is the estimate.
+    pub fn expected(&self) -> ArrayView1<'_, f64> {
+        aview1(&self.expected)
+    }
+
+    /// The event that has closed with this row, if any. Each is told once.
+    pub fn closed_event(&self) -> Option<&Event> {
+        self.closed.as_ref()
     }
 }

@@ -1,7 +1,10 @@
 //! The sizes of a row's error and of the smoothed error.
 
+use super::blame::{blame, greatest, redirect};
 use super::dynamics::{Dynamics, Persistence, smooth};
 use super::filter::Step;
+use super::limits::{ALONE, Limits, Peaks, SCATTER, raise};
+use super::scatter::Scatter;
 use super::tuning::Tuning;
 use crate::linalg::kernels::{self, vectorized};
 
@@ -39,7 +42,7 @@ pub(super) struct Sizes {
 pub(super) struct Evidence {
     pub sizes: Sizes,
     /// For each pace and sensor, (Q^-1 e)_i^2 / (Q^-1)_ii: what correcting that sensor alone would
-    /// take from the whole.
+    /// take from the whole. Only the share within its limit counts.
     pub blame: [Vec<f64>; 2],
 }
 
@@ -52,54 +55,73 @@ pub(super) struct Scorer {
     pub freedom: Vec<f64>,
     /// The share of its variance that each entry of Q^-1 e has.
     pub information: Vec<f64>,
+    pub scatter: Scatter,
+    /// Of the rows since they were last taken.
+    pub peaks: Peaks,
 }
 
 impl Scorer {
     pub(super) fn new(dimension: usize) -> Self {
         let zeros = vec![0.0; dimension];
-        Self { error: zeros.clone(), freedom: zeros.clone(), information: zeros }
+        let (scatter, peaks) = (Scatter::new(dimension), Peaks::new(dimension));
+        Self { error: zeros.clone(), freedom: zeros.clone(), information: zeros, scatter, peaks }
     }
 
     /// Takes in a step. Returns `None` if nothing was seen. A sensor whose scale is 0 is constant,
-    /// and has no freedom.
+    /// and has no freedom. Nor has context.
     pub(super) fn measure(
         &mut self,
         step: &Step,
         scales: &[f64],
-        model: &dyn Dynamics,
+        (model, limits): (&dyn Dynamics, &Limits),
         thresholds: &Measures,
         tuning: &Tuning,
     ) -> Option<Evidence> {
         /// A share of information below this is too rough to divide by.
         const LEAST_SHARE: f64 = 0.25;
         let (d, gaps) = (scales.len(), &step.belief.gaps);
-        let all = scales.iter().filter(|&&scale| scale > 0.0).count() as f64;
-        let seen = all - gaps.iter().filter(|&&j| scales[j] > 0.0).count() as f64;
+        let counted = &limits.shares[0][..d];
+        let watched = |j: &usize| (scales[*j] > 0.0) & (counted[*j] > 0.0);
+        let all = (0..d).filter(watched).count() as f64;
+        let seen = all - gaps.iter().copied().filter(watched).count() as f64;
         let precisions = model.precisions(Persistence::Sudden);
         let information = step.gapped.as_ref().map_or(precisions, |gapped| &gapped.information);
         let rarity = if seen < all { largest_of(all) / largest_of(seen) } else { 1.0 };
 
-        let (sudden, worst) = blame(&step.pull, rarity, gaps, |j| information[j]);
-        let size = as_if_complete(kernels::dot(&step.pull, &step.surprise), seen, all);
+        let pace = Persistence::Sudden;
+        let mut sudden = blame(&step.pull, rarity, gaps, |j| information[j]);
+        let worst = self.limit(pace, &mut sudden, model, limits);
+        if worst > thresholds[largest(pace)] / 2.0 {
+            redirect(&mut sudden, &step.pull, information, |x| model.weigh(pace, x));
+        }
+        let size = limits.whole(pace, kernels::dot(&step.pull, &step.surprise), &step.error);
+        let size = as_if_complete(size, seen, all);
         let gross = score(&[size, worst], thresholds) / tuning.gross;
-        self.smooth_in(step, scales, precisions, gross.max(1.0).sqrt().recip(), tuning);
+        self.smooth_in(step, [scales, counted], precisions, gross.max(1.0).sqrt().recip(), tuning);
         if gaps.len() == d {
             return None;
         }
+        self.scatter.advance(&step.pull, information, [precisions, &limits.scatter], tuning);
+        raise(self.peaks.of_kind(SCATTER), self.scatter.squares.iter().copied());
+        raise(self.peaks.of_kind(ALONE), step.error.iter().map(|error| error * error));
+        self.peaks.rows += 1;
 
-        let (pull, precisions) = (
-            model.weigh(Persistence::Lasting, &self.error),
-            &model.precisions(Persistence::Lasting)[..d],
-        );
+        let pace = Persistence::Lasting;
+        let (pull, precisions) = (model.weigh(pace, &self.error), &model.precisions(pace)[..d]);
         let shares = &self.information[..d];
-        let (lasting, worst_lasting) =
+        let mut lasting =
             blame(&pull, rarity, gaps, |j| precisions[j] * shares[j].max(LEAST_SHARE));
+        let worst_lasting = self.limit(pace, &mut lasting, model, limits);
+        if worst_lasting > thresholds[largest(pace)] / 2.0 {
+            redirect(&mut lasting, &pull, precisions, |x| model.weigh(pace, x));
+        }
+        let lasting_size = limits.whole(pace, kernels::dot(&pull, &self.error), &self.error);
         // A sum of squares of unequal variances is nearly a multiple of a chi-square (Satterthwaite).
         let (mean, squares) =
-            (kernels::dot(&self.freedom, &vec![1.0; d]), kernels::square(&self.freedom));
+            (ndarray::aview1(&self.freedom).sum(), kernels::square(&self.freedom));
         let (factor, freedom) =
             if squares > 0.0 { (mean / squares, mean * mean / squares) } else { (1.0, all) };
-        let lasting_size = as_if_complete(factor * kernels::dot(&pull, &self.error), freedom, all);
+        let lasting_size = as_if_complete(factor * lasting_size, freedom, all);
         Some(Evidence {
             sizes: Sizes {
                 measures: [size, worst, lasting_size, worst_lasting],
@@ -109,11 +131,31 @@ impl Scorer {
         })
     }
 
+    /// Notes the peaks of an error's `blame`, puts the sensors' limits on it, and returns its largest.
+    fn limit(
+        &mut self,
+        pace: Persistence,
+        blame: &mut [f64],
+        model: &dyn Dynamics,
+        limits: &Limits,
+    ) -> f64 {
+        let (precisions, shares) = (model.precisions(pace), &limits.shares[pace as usize]);
+        let peaks = self.peaks.of_kind(pace as usize);
+        vectorized(
+            #[inline(always)]
+            || {
+                raise(peaks, blame.iter().zip(precisions).map(|(blame, own)| blame / own));
+                blame.iter_mut().zip(shares).for_each(|(blame, share)| *blame *= share);
+                greatest(blame)
+            },
+        )
+    }
+
     /// Smooths in this `part` of a step's error.
     fn smooth_in(
         &mut self,
         step: &Step,
-        scales: &[f64],
+        [scales, counted]: [&[f64]; 2],
         precisions: &[f64],
         part: f64,
         tuning: &Tuning,
@@ -129,13 +171,13 @@ impl Scorer {
         let (kept_variance, added) = (kept * kept, 1.0 - kept * kept);
         let (errors, freedoms, shares) =
             (&mut self.error[..d], &mut self.freedom[..d], &mut self.information[..d]);
-        let (error, information, precisions) =
-            (&step.error[..d], &information[..d], &precisions[..d]);
+        let (error, information, precisions, counted) =
+            (&step.error[..d], &information[..d], &precisions[..d], &counted[..d]);
         vectorized(
             #[inline(always)]
             || {
                 for j in 0..d {
-                    let free = (scales[j] > 0.0) & (information[j] > 0.0);
+                    let free = (scales[j] > 0.0) & (counted[j] > 0.0) & (information[j] > 0.0);
                     smooth(&mut errors[j], kept, gain * error[j]);
                     smooth(
                         &mut freedoms[j],
@@ -151,33 +193,6 @@ impl Scorer {
             },
         );
     }
-}
-
-/// Each seen sensor's squared pull over its variance, times a factor; and the largest.
-#[inline(always)]
-fn blame(
-    pull: &[f64],
-    factor: f64,
-    gaps: &[usize],
-    variance: impl Fn(usize) -> f64,
-) -> (Vec<f64>, f64) {
-    let mut blame = pull.to_vec();
-    vectorized(
-        #[inline(always)]
-        || {
-            for (j, pull) in blame.iter_mut().enumerate() {
-                let variance = variance(j);
-                *pull = if variance > 0.0 { factor * *pull * *pull / variance } else { 0.0 };
-            }
-        },
-    );
-    gaps.iter().for_each(|&j| blame[j] = 0.0);
-    // Positive numbers are in the order of their bits, whose greatest is a vector loop.
-    let largest = vectorized(
-        #[inline(always)]
-        || blame.iter().fold(0, |most, blame| blame.to_bits().max(most)),
-    );
-    (blame, f64::from_bits(largest))
 }
 
 /// In proportion to what the largest of this many squared normals passes one time in a hundred.

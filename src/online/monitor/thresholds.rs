@@ -1,11 +1,14 @@
 //! The sizes at which errors are alarms.
 
 use std::collections::VecDeque;
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
+
+use ndarray::aview1;
 
 use super::dynamics::Persistence;
 use super::scorer::{Measures, Sizes, largest, score, whole};
 use super::tuning::Tuning;
+use crate::linalg::kernels;
 
 /// The measures of rows that the model had not learned, and the thresholds that follow from them.
 ///
@@ -95,8 +98,8 @@ impl Thresholds {
 
     /// Sets the thresholds for a model of this many rows, and of this many sensors that vary. Each
     /// measure gets its own quantile, and then all are raised together, until their greatest alarms at
-    /// the rate asked for.
-    pub(super) fn refresh(&mut self, rows: f64, sensors: usize, tuning: &Tuning) {
+    /// the rate asked for. They rise further if the `recent` rows of the history were uneven.
+    pub(super) fn refresh(&mut self, rows: f64, sensors: usize, recent: usize, tuning: &Tuning) {
         self.rows = rows.max(self.fewest_rows);
         let inflation = self.inflation(1.0);
         let (history, rate) = (&*self.history.make_contiguous(), self.rate);
@@ -105,34 +108,45 @@ impl Thresholds {
         // ones, and the smoothed error is no smaller than a row's, with those of the fitted mean and
         // persistence on top.
         let short = rate * (history.len() as f64) < tuning.tail as f64;
-        let ratios = if short { normal_ratios(sensors, rate / 2.0) } else { [0.0; 2] };
-        let mut least = [0.0; 4];
-        for (of, ratio) in [
-            (whole as fn(Persistence) -> usize, ratios[0].max(tuning.margin)),
-            (largest, ratios[1]),
-        ] {
+        let normal = if short { normal_sizes(sensors, rate / 2.0) } else { [(0.0, 0.0); 2] };
+        let (mut least, mut caution) = ([0.0; 4], [1.0; 4]);
+        let kinds = [(whole as fn(Persistence) -> usize, tuning.margin), (largest, 0.0)];
+        for ((of, margin), (middle, ratio)) in kinds.into_iter().zip(normal) {
             let (sudden, lasting) = (of(Persistence::Sudden), of(Persistence::Lasting));
+            if ratio.max(margin) == 0.0 {
+                continue;
+            }
             let usual = median(&mut sizes[sudden]);
             let implied =
                 usual * (1.0 + 2.0 * tuning.span() / rows) * inflation[sudden] / inflation[lasting];
-            least[sudden] = ratio * usual;
-            least[lasting] = ratio * median(&mut sizes[lasting]).max(implied);
+            let usual_lasting = median(&mut sizes[lasting]).max(implied);
+            for (c, usual) in [(sudden, usual), (lasting, usual_lasting)] {
+                least[c] = (ratio.max(margin) * usual).max(tuning.least_normal * ratio * middle);
+                // It widens only the part of a threshold that lies above the median.
+                caution[c] +=
+                    tuning.caution / history.len() as f64 * (1.0 - ratio.max(1.0).recip());
+            }
         }
+        let resolved = tuning.tail as f64 / 4.0 / history.len() as f64;
+        let sudden_rate = resolved.max(tuning.sudden_share * rate).min(rate);
         let own: Measures = std::array::from_fn(|c| {
             // Large smoothed errors come in runs.
-            let run = if c < whole(Persistence::Lasting) { 1.0 } else { tuning.span() };
+            let is_sudden = c < whole(Persistence::Lasting);
+            let (run, rate) = if is_sudden { (1.0, sudden_rate) } else { (tuning.span(), rate) };
             // A size of 1 is one standard deviation of one sensor, even where errors are 0.
             upper_quantile(&mut sizes[c], rate, tuning.tail, run).max(least[c]).max(1.0)
         });
         let mut scores: Vec<f64> = history.iter().map(|measures| score(measures, &own)).collect();
-        let together = upper_quantile(&mut scores, rate, tuning.tail, 1.0).max(1.0);
-        self.values = own.map(|threshold| threshold * together);
+        let uneven = unevenness(&scores[scores.len().saturating_sub(recent)..], tuning);
+        let together = upper_quantile(&mut scores, rate, tuning.tail, 1.0).max(1.0)
+            * (tuning.moods * uneven).exp().min(tuning.most_moods);
+        self.values = std::array::from_fn(|c| own[c] * together * caution[c]);
     }
 }
 
-/// For the sum and for the largest of this many squared normals, what it passes at this rate, over
-/// its median.
-fn normal_ratios(count: usize, rate: f64) -> [f64; 2] {
+/// For the sum and for the largest of this many squared normals, its median, and the multiple of
+/// that which it passes at this rate.
+fn normal_sizes(count: usize, rate: f64) -> [(f64, f64); 2] {
     // What one normal passes in magnitude with this chance, by bisection.
     let passed = |chance: f64| {
         let step =
@@ -140,11 +154,32 @@ fn normal_ratios(count: usize, rate: f64) -> [f64; 2] {
         (-12..5).rev().fold(32.0, step)
     };
     let n = count.max(1) as f64;
-    let variance = 2.0 / (9.0 * n);
-    [
-        (1.0 + passed(2.0 * rate) * variance.sqrt() / (1.0 - variance)).powi(3),
-        (passed(rate / n) / passed(1.0 - 0.5f64.powf(n.recip()))).powi(2),
-    ]
+    let (variance, largest) = (2.0 / (9.0 * n), passed(1.0 - 0.5f64.powf(n.recip())));
+    let ratio = (1.0 + passed(2.0 * rate) * variance.sqrt() / (1.0 - variance)).powi(3);
+    [(n * (1.0 - variance).powi(3), ratio), (largest.powi(2), (passed(rate / n) / largest).powi(2))]
+}
+
+/// The standard deviation of the logarithm of the usual score from one stretch to another, beyond what
+/// chance gives a steady stream. A plant that has had such moods will have ones that it has not shown.
+fn unevenness(scores: &[f64], tuning: &Tuning) -> f64 {
+    const STRETCHES: usize = 8;
+    let length = scores.len() / STRETCHES;
+    if length < tuning.echo {
+        return 0.0;
+    }
+    // A number's bits rise as its logarithm does, to within 0.06, and are much cheaper.
+    let log =
+        |score: &f64| (score.max(1e-3).to_bits() >> 21) as i64 as f64 * (LN_2 / 2f64.powi(31));
+    let logs = Vec::from_iter(scores.iter().map(|score| log(score) - log(&1.0)));
+    let mean = |values: &[f64]| aview1(values).sum() / values.len() as f64;
+    let variance = |values: &[f64]| {
+        let n = values.len() as f64;
+        (kernels::square(values) - n * mean(values).powi(2)) / (n - 1.0)
+    };
+    let means = Vec::from_iter(logs.chunks_exact(length).map(mean));
+    // Scores come in runs of about a third of the span, and chance may well double their variance.
+    let chance = 2.0 * variance(&logs) * tuning.span() / 3.0 / length as f64;
+    (variance(&means) - chance).max(0.0).sqrt()
 }
 
 fn column(history: &[Measures], c: usize) -> Vec<f64> {
@@ -167,7 +202,12 @@ pub(super) fn upper_quantile(sizes: &mut [f64], rate: f64, tail: usize, run: f64
     let n = sizes.len();
     let expected = rate * (n + 1) as f64;
     let count = (expected.ceil() as usize).max(tail.min(n / 5)).max(2).min(n);
-    let (_, &mut base, above) = sizes.select_nth_unstable_by_key(n - count, key);
+    // The largest are among the few that pass as many of a sample.
+    let sample = (n / 8).max(count);
+    let least = key(sizes[..sample].select_nth_unstable_by_key(sample - count, key).1);
+    let mut large = Vec::from_iter(sizes.iter().copied().filter(|size| key(size) >= least));
+    let smaller = large.len() - count;
+    let (_, &mut base, above) = large.select_nth_unstable_by_key(smaller, key);
     if above.is_empty() {
         return base;
     }

@@ -3,95 +3,30 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::dynamics::{Dynamics, Persistence};
+use super::dynamics::{Dynamics, Persistence, gaps_in};
 use super::factored::Factored;
 use super::filter::Tracker;
-use super::scorer::{Measures, Scorer, Sizes, score};
+use super::level::{Anchors, Leash, note};
+use super::limits::{Limits, Record, Roles};
+use super::normal::{Learned, Normal};
+use super::relations::Relations;
+use super::replay::Replay;
+use super::scorer::{Measures, Scorer};
 use super::sums::{Model, RowSums};
 use super::thresholds::Thresholds;
-use super::tuning::{FOLDS, MOST_PASSES, SETTLED, Tuning};
-use super::units::{Units, Wanderer, entries};
+use super::tuning::{FOLDS, MOST_PASSES, SETTLED, SPANS, Tuning};
+use super::units::{Units, Wanderer, center_and_spread, entries, readings, start};
 use crate::data::Batch;
 use crate::error::Result;
-
-/// A run through some rows, which scores each from the second on.
-#[derive(Debug)]
-pub(super) struct Replay<'a> {
-    rows: Batch<'a>,
-    tuning: &'a Tuning,
-    pub filter: Tracker,
-    pub scorer: Scorer,
-    /// For each row so far; `None` for the first, and for one with nothing in it.
-    sizes: Vec<Option<Sizes>>,
-    /// Each sensor's sum of squared surprises.
-    squares: Vec<f64>,
-}
-
-impl<'a> Replay<'a> {
-    pub(super) fn new(
-        rows: Batch<'a>,
-        units: &Units,
-        model: &dyn Dynamics,
-        tuning: &'a Tuning,
-    ) -> Self {
-        let (d, filter) =
-            (rows.dimension(), Tracker::start(units.clone(), &entries(rows.row(0)), model, tuning));
-        Self {
-            rows,
-            tuning,
-            filter,
-            scorer: Scorer::new(d),
-            sizes: vec![None],
-            squares: vec![0.0; d],
-        }
-    }
-
-    /// Goes on to just before row `end`.
-    pub(super) fn until(
-        mut self,
-        end: usize,
-        model: &dyn Dynamics,
-        thresholds: &Measures,
-    ) -> Result<Self> {
-        for i in self.sizes.len()..end {
-            let raw = entries(self.rows.row(i));
-            let step = self.filter.step(&raw, model, self.tuning)?;
-            let evidence = self.scorer.measure(
-                &step,
-                &self.filter.units.scales,
-                model,
-                thresholds,
-                self.tuning,
-            );
-            self.sizes.push(evidence.map(|evidence| evidence.sizes));
-            self.squares.iter_mut().zip(&step.surprise).for_each(|(sum, r)| *sum += r * r);
-            self.filter.advance(&raw, step.belief, model, self.tuning);
-        }
-        Ok(self)
-    }
-
-    pub(super) fn scored(&self) -> Vec<Sizes> {
-        self.sizes.iter().flatten().copied().collect()
-    }
-
-    /// Weights under which no row counts for more than one at the thresholds, whether as a row or
-    /// as the last one.
-    pub(super) fn weights(&self, thresholds: &Measures) -> Vec<f64> {
-        let score = |i: usize| {
-            self.sizes[i].map_or(1.0, |sizes| score(&sizes.measures[..2], thresholds).max(1.0))
-        };
-        (0..self.sizes.len()).map(|i| score(i).max(score(i.saturating_sub(1))).recip()).collect()
-    }
-}
 
 /// All that trusted rows give a monitor.
 #[derive(Debug)]
 pub(super) struct Trained {
-    pub sums: RowSums,
-    pub model: Model,
-    pub thresholds: Thresholds,
+    pub normal: Normal,
     pub filter: Tracker,
     pub scorer: Scorer,
+    pub anchors: Anchors,
+    pub wild_rows: Vec<usize>,
 }
 
 /// The sums of each fold and of all, and the model of all.
@@ -102,53 +37,139 @@ struct FoldSums {
 }
 
 pub(super) struct Training<'a> {
+    /// Plain.
     pub rows: Batch<'a>,
     /// Sums of no rows, in the form to fit.
     pub empty: RowSums,
     pub rate: f64,
+    pub roles: &'a Roles,
+    pub steady: &'a [usize],
     pub tuning: &'a Tuning,
 }
 
 impl<'a> Training<'a> {
     pub(super) fn run(&self) -> Result<Trained> {
+        let (n, tuning, unknown) = (self.rows.len(), self.tuning, [f64::INFINITY; 4]);
+        let (units, model, models, record) = self.first_fit()?;
+        let watched = units.varying(&self.roles.context);
+
+        // Trusted rows have spikes too, and are weighted as later ones will be.
+        let held_out = self.held_out(&units, &models, &record, &unknown)?;
+        let scored = held_out.scored();
+        let mut rough = Thresholds::new(self.rate, &scored, &scored, n as f64, tuning);
+        rough.refresh(n as f64, watched, n, tuning);
+        let rough = rough.at(1.0);
+        let (weights, wild_rows) = (held_out.weights(&rough), held_out.wild_rows(&rough));
+        drop(models);
+
+        let fit = self.fit(&units, &weights, model, None)?;
+        let models = self.fold_models(&units, &fit, Some(&weights))?;
+        let FoldSums { all: sums, model, .. } = fit;
+        let mut record = self.held_out(&units, &models, &record, &rough)?.record;
+        let held_out = self.held_out(&units, &models, &record, &rough)?.scored();
+        drop(models);
+        let limits = Limits::new(&record, &*model, self.roles, tuning)?;
+        let fitted =
+            Replay::new(self.rows, &units, &*model, tuning).until(n, (&*model, &limits), &rough)?;
+        let others = sums.spare_rows(1.0 - 1.0 / FOLDS as f64);
+        let thresholds = Thresholds::new(self.rate, &held_out, &fitted.scored(), others, tuning);
+
+        let (leash, anchors) = self.levels(&units.scales, &wild_rows)?;
+        record.span = tuning.history.max(n) / SPANS;
+        let learned = Learned { sums, record, thresholds, leash, roles: self.roles.clone() };
+        let (filter, mut scorer) = (fitted.filter, fitted.scorer);
+        scorer.peaks.take();
+        Ok(Trained { normal: learned.solve(&units, tuning)?, filter, scorer, anchors, wild_rows })
+    }
+
+    /// With all rows alike: the units, the model of all folds, each fold's model of the others, and
+    /// the peaks of those models' errors.
+    fn first_fit(&self) -> Result<(Units, Model, Vec<Model>, Record)> {
         let (n, unknown) = (self.rows.len(), [f64::INFINITY; 4]);
-        let equal = vec![1.0; n];
         let trial = |units: &Units, start: Model| {
-            let fit = self.fit(units, &equal, start, None)?;
-            self.held_out(units, &fit, None, &unknown).map(|replay| (fit.model, replay))
+            let fit = self.fit(units, &vec![1.0; n], start, None)?;
+            let models = self.fold_models(units, &fit, None)?;
+            let replay = self.held_out(units, &models, &Record::for_rows(n), &unknown)?;
+            Ok::<_, crate::Error>((fit.model, models, replay))
         };
-        let (mut units, moving, suspicions) = Units::of(self.rows)?;
-        let (mut model, mut held_out) =
+        // Context is what the others' levels are judged by, so its own does not follow it.
+        let (mut units, moving, suspicions) = Units::of(
+            self.rows,
+            [&self.roles.context, self.steady],
+            matches!(self.empty, RowSums::Dense(_)),
+        );
+        let (mut model, mut models, mut held_out) =
             trial(&units, Arc::new(Factored::unrelated(units.dimension())?))?;
         // A slow sensor that the others explain keeps its fixed level, against which a drift is a fault.
         if !moving.wanderers.is_empty() {
-            let squares = trial(&moving, model.clone())?.1.squares;
-            let follows = |&Wanderer { sensor: j, .. }: &Wanderer| {
-                suspicions[j].is_some_and(|it| it.stands(n, held_out.squares[j], squares[j]))
-            };
-            units = moving.wandering_if(follows, &units);
-            if !units.wanderers.is_empty() {
-                (model, held_out) = trial(&units, model)?;
+            let (fixed, squares) = (units.clone(), trial(&moving, model.clone())?.2.squares);
+            // Those that explained it may have turned out to wander, so the rest are asked once more.
+            for _ in 0..2 {
+                let known = Vec::from_iter(units.wanderers.iter().map(|wanderer| wanderer.sensor));
+                let follows = |&Wanderer { sensor: j, .. }: &Wanderer| {
+                    known.binary_search(&j).is_ok()
+                        || suspicions[j]
+                            .is_some_and(|it| it.stands(n, held_out.squares[j], squares[j]))
+                };
+                units = moving.clone().wandering_if(follows, &fixed);
+                if units.wanderers.len() == known.len() {
+                    break;
+                }
+                (model, models, held_out) = trial(&units, model)?;
             }
         }
+        Ok((units, model, models, held_out.record))
+    }
 
-        // Trusted rows have spikes too, and are weighted as later ones will be.
-        let scored = held_out.scored();
-        let mut rough = Thresholds::new(self.rate, &scored, &scored, n as f64, self.tuning);
-        rough.refresh(n as f64, units.varying(), self.tuning);
-        let rough = rough.at(1.0);
-        let weights = held_out.weights(&rough);
-        let fit = self.fit(&units, &weights, model, None)?;
-        let held_out = self.held_out(&units, &fit, Some(&weights), &rough)?.scored();
-        let FoldSums { all: sums, model, .. } = fit;
-        let fitted =
-            Replay::new(self.rows, &units, &*model, self.tuning).until(n, &*model, &rough)?;
+    /// Learns how the distances from the anchors go together, and the peaks of
+    /// what each fold's are left with by the other folds' relations.
+    fn levels(&self, scales: &[f64], wild_rows: &[usize]) -> Result<(Arc<Leash>, Anchors)> {
+        /// Smoothed distances this many rows apart say nearly all that every one would.
+        const STRIDE: usize = 4;
+        let (tuning, empty) = (self.tuning, Relations::like(&self.empty));
+        let place = |j: usize| {
+            let readings = readings(self.rows, j);
+            if self.steady.contains(&j) { center_and_spread(readings).0 } else { start(&readings) }
+        };
+        let first = Anchors::new((0..scales.len()).map(place).collect(), self.steady.to_vec());
+        let advance = |anchors: &mut Anchors, i: usize| {
+            let row = entries(self.rows.row(i));
+            anchors.follow(scales, 0.0, tuning);
+            if wild_rows.binary_search(&i).is_err() {
+                anchors.measure(&row, scales, tuning);
+            }
+            gaps_in(&row)
+        };
 
-        let others = sums.spare_rows(1.0 - 1.0 / FOLDS as f64);
-        let mut thresholds =
-            Thresholds::new(self.rate, &held_out, &fitted.scored(), others, self.tuning);
-        thresholds.refresh(sums.spare_rows(1.0), units.varying(), self.tuning);
-        Ok(Trained { sums, model, thresholds, filter: fitted.filter, scorer: fitted.scorer })
+        let (mut anchors, mut folds) = (first.clone(), Vec::new());
+        for fold in self.folds() {
+            let (mut relations, mut samples) = (empty.clone(), Vec::new());
+            for i in fold.clone() {
+                if advance(&mut anchors, i).len() < scales.len() && i % STRIDE == 0 {
+                    samples.push(anchors.distances.clone());
+                }
+                if samples.len() >= self.empty.block() / 2 || i + 1 == fold.end {
+                    relations
+                        .add(&Vec::from_iter(samples.iter().map(Vec::as_slice)), STRIDE as f64)?;
+                    samples.clear();
+                }
+            }
+            folds.push(relations);
+        }
+        let total = |left_out: usize| {
+            let (mut all, mut others) = (empty.clone(), (0..FOLDS).filter(|&i| i != left_out));
+            others.try_for_each(|i| all.merge(&folds[i])).map(|()| all)
+        };
+
+        let (mut anchors, mut peaks) = (first, vec![0.0; scales.len()]);
+        for (left_out, fold) in self.folds().into_iter().enumerate() {
+            let precision = total(left_out)?.solve(tuning)?;
+            for i in fold {
+                let gaps = advance(&mut anchors, i);
+                note(&mut peaks, &anchors.pull(&gaps, &*precision), &*precision);
+            }
+        }
+        Ok((Leash::new(total(FOLDS)?, peaks, &self.roles.context, tuning)?, anchors))
     }
 
     /// Even shares of the rows that have anything in them. The first row is only a last row.
@@ -207,23 +228,37 @@ impl<'a> Training<'a> {
         }
     }
 
-    /// Scores each fold under a model of the others. Their gaps were filled by a model that had seen
-    /// that fold, and so give it away; given `weights`, they are filled again without it.
-    fn held_out(
+    /// For each fold, a model of the others. Their gaps were filled by a model that had seen that
+    /// fold, and so give it away; given `weights`, they are filled again without it.
+    fn fold_models(
         &self,
         units: &Units,
         fit: &FoldSums,
         weights: Option<&[f64]>,
+    ) -> Result<Vec<Model>> {
+        let without = |left_out: usize| {
+            let others = fit.folds.iter().enumerate().filter(|(i, _)| *i != left_out);
+            let model = self.total(others.map(|(_, sums)| sums))?.solve(self.tuning)?;
+            match weights.filter(|_| !self.rows.is_complete()) {
+                Some(weights) => Ok(self.fit(units, weights, model, Some(left_out))?.model),
+                None => Ok(model),
+            }
+        };
+        (0..FOLDS).map(without).collect()
+    }
+
+    /// Scores each fold under its model, and within the limits that a record sets.
+    fn held_out(
+        &self,
+        units: &Units,
+        models: &[Model],
+        record: &Record,
         thresholds: &Measures,
     ) -> Result<Replay<'a>> {
-        let mut replay = Replay::new(self.rows, units, &*fit.model, self.tuning);
-        for (left_out, fold) in self.folds().into_iter().enumerate() {
-            let others = fit.folds.iter().enumerate().filter(|(i, _)| *i != left_out);
-            let mut model = self.total(others.map(|(_, sums)| sums))?.solve(self.tuning)?;
-            if let Some(weights) = weights.filter(|_| !self.rows.is_complete()) {
-                model = self.fit(units, weights, model, Some(left_out))?.model;
-            }
-            replay = replay.until(fold.end, &*model, thresholds)?;
+        let mut replay = Replay::new(self.rows, units, &*models[0], self.tuning);
+        for (fold, model) in self.folds().into_iter().zip(models) {
+            let limits = Limits::new(record, &**model, self.roles, self.tuning)?;
+            replay = replay.until(fold.end, (&**model, &limits), thresholds)?;
         }
         Ok(replay)
     }

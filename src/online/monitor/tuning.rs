@@ -43,6 +43,53 @@ pub(super) struct Tuning {
     /// The size of a whole error is no alarm below this multiple of its median. Among thousands of
     /// sensors chance moves it by 1%, which is less than learning does.
     pub margin: f64,
+    /// The rows over which a sensor's anchor averages its readings: half of the trusted ones, so that
+    /// they show how far from it the sensor goes.
+    pub anchor: f64,
+    /// No sensor is stuck or dead before this many rows. Later gaps may be many where the trusted rows
+    /// had none, and a third of the entries then seldom line up this long.
+    pub still: usize,
+    /// Nor before this multiple of its longest run. Runs get longer than any that a short period shows.
+    pub patience: f64,
+    /// An event opens at once at a score above this, which is twice the alarm's amplitude.
+    pub urgent: f64,
+    /// Or with this many alarms in half a window. A run of false ones is seldom half as long.
+    pub persistent: usize,
+    /// A short history's thresholds rise by this many rows over its own. A young model's errors are
+    /// less sure than its few held-out ones show.
+    pub caution: f64,
+    /// They are also at least this share of those of normal errors.
+    pub least_normal: f64,
+    /// Where the history is long enough to tell, one row's measures get this share of the rate. Lone
+    /// false alarms are what a real plant has most of, and the smoothed error finds more faults.
+    pub sudden_share: f64,
+    /// The thresholds rise by this many standard deviations of the usual score from stretch to stretch,
+    pub moods: f64,
+    /// and by at most this factor.
+    pub most_moods: f64,
+    /// A sensor gets a limit of its own where its peaks are this many times those of normal errors.
+    /// Chance seldom gives half of that.
+    pub heavy: f64,
+    /// The power of the excess by which its errors are then divided. Below 1, it leaves the burstiest
+    /// sensors a part of the alarms, since their faults are bursts too.
+    pub taming: f64,
+    /// A level's limit is twice as wide while it rests on this many rows.
+    pub youth: f64,
+    /// The same for the scatter's, which forgets much faster.
+    pub scatter_youth: f64,
+    /// A sensor's scatter is an alarm at this multiple of its errors' variance,
+    pub scatter: f64,
+    /// and of the highest that it has had.
+    pub scatter_peak: f64,
+    /// That variance counts as at least this. Noise under 5% of a sensor's spread wakes no one.
+    pub least_scatter: f64,
+    /// A level's squared error is an alarm at this multiple of its variance, which is about six
+    /// standard deviations,
+    pub leash: f64,
+    /// and of the highest that it has had.
+    pub leash_peak: f64,
+    /// Slow sensors go together by chance, so each keeps this share of its level's variance as its own.
+    pub loose: f64,
 }
 
 pub(super) const TUNING: Tuning = Tuning {
@@ -60,6 +107,26 @@ pub(super) const TUNING: Tuning = Tuning {
     history: 5000,
     tail: 40,
     margin: 1.25,
+    anchor: 500.0,
+    still: 12,
+    patience: 2.5,
+    urgent: 4.0,
+    persistent: 10,
+    caution: 12.0,
+    least_normal: 1.0,
+    sudden_share: 1.0 / 3.0,
+    moods: 3.0,
+    most_moods: 3.0,
+    heavy: 4.0,
+    taming: 0.8,
+    youth: 1200.0,
+    scatter_youth: 480.0,
+    scatter: 4.0,
+    scatter_peak: 3.0,
+    least_scatter: 2.5e-3,
+    leash: 38.0,
+    leash_peak: 5.0,
+    loose: 0.03,
 };
 
 impl Tuning {
@@ -67,7 +134,8 @@ impl Tuning {
     /// steady in them. Its pull is about sqrt(rows * level_rate / 2), which this keeps above [`PULL`].
     pub(super) fn for_rows(rows: usize) -> Self {
         const MEMORIES: f64 = 40.0;
-        Self { level_rate: (MEMORIES / rows as f64).clamp(TUNING.level_rate, 1.0), ..TUNING }
+        let level_rate = (MEMORIES / rows as f64).clamp(TUNING.level_rate, 1.0);
+        Self { level_rate, anchor: (rows as f64 / 2.0).max(50.0), ..TUNING }
     }
 
     /// What multiplies each new error, so that independent ones keep their variance when smoothed.
@@ -98,6 +166,9 @@ pub(super) const FEWEST_READINGS: usize = 5;
 /// A trusted reading this many spreads from the middle 98% of its sensor's is a glitch, and has no
 /// say in the units. The bursts of real servers stay below it.
 pub(super) const GLITCH: f64 = 100.0;
+/// So are up to [`MOST_STRAYS`] readings this many spreads from the rest, with none on the way there.
+pub(super) const STRAY: f64 = 15.0;
+pub(super) const MOST_STRAYS: usize = 5;
 /// Gaps and the model are estimated in turn, until the errors' variances move by this share.
 pub(super) const SETTLED: f64 = 0.005;
 /// Or this many times. The thresholds are then those of the model reached.
@@ -110,6 +181,12 @@ pub(super) const RANK: usize = 16;
 pub(super) const DELAY: usize = 1000;
 /// Rows are learned this many at a time. Solving the model then costs less than scoring them.
 pub(super) const BLOCK: usize = 256;
+/// The spans of rows whose peaks set the sensors' limits.
+pub(super) const SPANS: usize = 20;
+/// Of each cycle.
+pub(super) const HARMONICS: usize = 4;
+/// A sensor that has risen this often and fallen at most once is a counter.
+pub(super) const FEWEST_RISES: usize = 20;
 /// The model forgets over this many rows, or over the trusted ones if they are more.
 pub(super) const MEMORY: usize = 10_000;
 
@@ -117,13 +194,7 @@ pub(super) const MEMORY: usize = 10_000;
 /// smooth it is, as a daily cycle may be. They hold over a quarter for 97 random walks in 100.
 pub(super) const STILL: f64 = 0.1;
 /// Above this share, a sensor may be wandering though it seems to be pulled to its mean.
-pub(super) const SLOW: f64 = 0.25;
-
-/// They hold about 4 m / rows for a steady sensor that remembers m rows. Above this share it would
-/// have to remember over 25 rows, and over a sixteenth of the period.
-pub(super) fn steady_share(rows: usize) -> f64 {
-    (100.0 / rows as f64).clamp(SLOW, 0.75)
-}
+pub(super) const ADRIFT: f64 = 0.25;
 
 /// Above this share it is a trend: a straight line has 96%. It is sure to leave the range that was
 /// trusted, however well a fixed level served within it.
@@ -131,5 +202,13 @@ pub(super) const TREND: f64 = 0.9;
 /// One random walk in 100 shows a stronger pull to its mean than this (Dickey and Fuller).
 pub(super) const PULL: f64 = 3.43;
 /// A gain of the fixed level that chance does not give a walk. Its own pull may give the square of
-/// [`PULL`], and its relations to other walks as much again.
-pub(super) const CLEARLY: f64 = 2.0 * PULL * PULL;
+/// [`PULL`], and its relations to a few other walks as much again for each.
+pub(super) const CLEARLY: f64 = 4.0 * PULL * PULL;
+/// A sensor is slow if the means of 40 stretches hold this share of its variance.
+pub(super) const SLOW: f64 = 0.3;
+/// About one walk in 20 gives those means a stronger pull than this.
+pub(super) const WEAK_PULL: f64 = 2.8;
+/// In fewer readings than this, a walk under noise often passes for a slow sensor with a level.
+pub(super) const FEW: usize = 300;
+/// So that level must show a gain of this over the readings.
+pub(super) const DOUBT: f64 = 600.0;

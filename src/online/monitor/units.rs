@@ -1,12 +1,11 @@
 //! Standard units, and the levels that they are measured from.
 
-use ndarray::aview1;
+use ndarray::{Array1, ArrayView1, aview1};
 
-use super::tuning::{FEWEST_READINGS, GLITCH, Tuning};
+use super::tuning::{FEWEST_READINGS, GLITCH, MOST_STRAYS, STRAY, Tuning};
 use super::wandering::Suspicion;
 use crate::centering::{Columns, is_rounding};
 use crate::data::{Batch, Row};
-use crate::error::{Error, Result};
 use crate::linalg::kernels::vectorized;
 
 /// A row's entries, with NaN in each gap.
@@ -56,20 +55,24 @@ pub(super) struct Units {
 
 impl Units {
     /// Fixed units from trusted rows, the same with the sensors that may be wandering, and what
-    /// speaks for that in each sensor.
-    pub(super) fn of(rows: Batch<'_>) -> Result<(Self, Self, Vec<Option<Suspicion>>)> {
+    /// speaks for that in each sensor. Context and `steady` sensors keep their levels.
+    pub(super) fn of(
+        rows: Batch<'_>,
+        [context, steady]: [&[usize]; 2],
+        is_dense: bool,
+    ) -> (Self, Self, Vec<Option<Suspicion>>) {
         let mut fixed = Self { levels: vec![], scales: vec![], wanderers: vec![], settling: None };
         let (mut wanderers, mut starts, mut suspicions) = (Vec::new(), Vec::new(), Vec::new());
         for sensor in 0..rows.dimension() {
             let mut readings = readings(rows, sensor);
-            if readings.len() < FEWEST_READINGS {
-                let (needed, found) = (FEWEST_READINGS, readings.len());
-                return Err(Error::Unseen { column: sensor, needed, found });
-            }
             drop_glitches(&mut readings);
             let (level, scale) = Columns::of_one(aview1(&readings), None, true);
-            let standard = || Vec::from_iter(readings.iter().map(|x| (x - level) / scale));
-            let suspicion = if scale > 0.0 { Suspicion::of(&standard()) } else { None };
+            let standard = || match context {
+                [] => Vec::from_iter(readings.iter().map(|x| (x - level) / scale)),
+                _ => unexplained(rows, sensor, context),
+            };
+            let is_free = scale > 0.0 && !context.contains(&sensor) && !steady.contains(&sensor);
+            let suspicion = if is_free { Suspicion::of(&standard(), is_dense) } else { None };
             suspicions.push(suspicion);
             if let Some(Suspicion { share, .. }) = suspicion {
                 wanderers.push(Wanderer::new(sensor, share, rows.len()));
@@ -80,7 +83,7 @@ impl Units {
         }
         let mut moving = Self { wanderers, ..fixed.clone() };
         moving.wanderers.iter().zip(starts).for_each(|(w, start)| moving.levels[w.sensor] = start);
-        Ok((fixed, moving, suspicions))
+        (fixed, moving, suspicions)
     }
 
     /// These units, with only the wanderers that pass a test, and `fixed` levels for the others.
@@ -97,12 +100,11 @@ impl Units {
         let mut wanderers = units.wanderers.iter_mut().peekable();
         for (j, usual) in usual.iter().enumerate() {
             let wanderer = wanderers.next_if(|wanderer| wanderer.sensor == j);
-            let mut readings = readings(rows, j);
+            let readings = readings(rows, j);
             if readings.is_empty() {
                 continue;
             }
-            drop_glitches(&mut readings);
-            let (mean, spread) = Columns::of_one(aview1(&readings), None, true);
+            let (mean, spread) = center_and_spread(readings.clone());
             if spread > tuning.outgrown * units.scales[j] {
                 units.scales[j] = spread;
             }
@@ -117,13 +119,25 @@ impl Units {
         units
     }
 
+    /// These units from long ago, for rows that come now: only the wanderers' levels are new.
+    pub(super) fn resumed(&self, rows: Batch<'_>) -> Self {
+        let mut units = Self { settling: None, ..self.clone() };
+        for wanderer in &mut units.wanderers {
+            let readings = readings(rows, wanderer.sensor);
+            if !readings.is_empty() {
+                (units.levels[wanderer.sensor], wanderer.absent) = (start(&readings), 0);
+            }
+        }
+        units
+    }
+
     pub(super) fn dimension(&self) -> usize {
         self.levels.len()
     }
 
-    /// How many sensors are not constant.
-    pub(super) fn varying(&self) -> usize {
-        self.scales.iter().filter(|&&scale| scale > 0.0).count()
+    /// How many sensors are neither constant nor `context`.
+    pub(super) fn varying(&self, context: &[usize]) -> usize {
+        (0..self.dimension()).filter(|j| self.scales[*j] > 0.0 && !context.contains(j)).count()
     }
 
     /// A row in standard units, each entry within `wild` of its `usual` value. Gaps stay NaN. Any
@@ -179,6 +193,8 @@ impl Units {
         for i in 0..self.wanderers.len() {
             let j = self.wanderers[i].sensor;
             if raw[j].is_nan() {
+                // It moves as the levels of the sensors that it follows do.
+                self.levels[j] += self.scales[j] * tuning.level_rate * (row[j] - usual[j]);
                 self.wanderers[i].absent += 1;
             } else {
                 self.levels[j] = self.level_on_return(&self.wanderers[i], raw[j], tuning)
@@ -195,24 +211,87 @@ impl Units {
     }
 
     /// An estimate and its standard deviation in the sensor's own unit, from its mean and variance.
-    pub(super) fn estimate(&self, sensor: usize, mean: f64, variance: f64) -> (f64, f64) {
+    pub(super) fn estimate(
+        &self,
+        sensor: usize,
+        mean: f64,
+        variance: f64,
+        tuning: &Tuning,
+    ) -> (f64, f64) {
         let wanderer = self.wanderers.binary_search_by_key(&sensor, |wanderer| wanderer.sensor);
-        let drift = wanderer.map_or(0.0, |i| self.wanderers[i].doubt());
+        // Its level has also followed the estimates, and taken on some of their errors.
+        let drift = wanderer.map_or(0.0, |i| {
+            let rows = self.wanderers[i].absent.min(tuning.echo as u64) as f64;
+            self.wanderers[i].doubt() + variance * rows / tuning.echo as f64
+        });
         let scale = self.scales[sensor];
         (self.levels[sensor] + scale * mean, scale * (variance + drift).sqrt())
     }
 }
 
 /// What one sensor read, in order.
-fn readings(rows: Batch<'_>, sensor: usize) -> Vec<f64> {
+pub(super) fn readings(rows: Batch<'_>, sensor: usize) -> Vec<f64> {
     rows.rows().filter_map(|row| row.get(sensor)).collect()
 }
 
+/// What a regression on the context leaves of a sensor's readings, in standard units. One that obeys
+/// a set point would otherwise seem to wander.
+fn unexplained(rows: Batch<'_>, sensor: usize, context: &[usize]) -> Vec<f64> {
+    let column = |j: usize| {
+        let (center, spread) = center_and_spread(readings(rows, j));
+        let standard = |x: f64| Some((x - center) / spread).filter(|x| x.abs() <= GLITCH);
+        let seen = rows.rows().filter(|row| row.get(sensor).is_some());
+        let column =
+            Array1::from_iter(seen.map(|row| row.get(j).and_then(standard).unwrap_or(0.0)));
+        &column - column.mean().unwrap_or(0.0)
+    };
+    // Gram and Schmidt's process, with the sensor last. What is only rounding becomes 0.
+    let mut done: Vec<Array1<f64>> = Vec::new();
+    for mut next in context.iter().chain([&sensor]).map(|&j| column(j)) {
+        let n = next.len() as f64;
+        for axis in &done {
+            let along = axis.dot(&next) / n;
+            next.scaled_add(-along, axis);
+        }
+        let spread = (next.dot(&next) / n).sqrt();
+        done.push(next * if spread > 1e-6 { spread.recip() } else { 0.0 });
+    }
+    done[context.len()].to_vec()
+}
+
 /// The first level of a wandering sensor: the median of its first readings.
-fn start(readings: &[f64]) -> f64 {
+pub(super) fn start(readings: &[f64]) -> f64 {
     let mut first = readings[..readings.len().min(FEWEST_READINGS)].to_vec();
     first.sort_by(f64::total_cmp);
     first[first.len() / 2]
+}
+
+/// Of some readings, without their glitches.
+pub(super) fn center_and_spread(mut readings: Vec<f64>) -> (f64, f64) {
+    drop_glitches(&mut readings);
+    Columns::of_one(aview1(&readings), None, true)
+}
+
+/// The rows in which a sensor reads what it otherwise never comes near, as a dropout to 0 does.
+pub(super) fn stray_rows(column: ArrayView1<'_, f64>) -> Vec<usize> {
+    let readings = Vec::from_iter(column.iter().copied().filter(|entry| !entry.is_nan()));
+    let (center, spread) = middle(&readings, MOST_STRAYS.min(readings.len() / 20));
+    let is_far = |i: &usize| spread > 0.0 && (column[*i] - center).abs() > STRAY * spread;
+    let far = Vec::from_iter((0..column.len()).filter(is_far));
+    // Bursts that come in all sizes are the sensor's nature.
+    let near = column.iter().filter(|x| (*x - center).abs() > STRAY / 3.0 * spread).count();
+    if near == far.len() && near <= MOST_STRAYS { far } else { Vec::new() }
+}
+
+/// The mean and spread of the readings, without so many at either end.
+fn middle(readings: &[f64], trimmed: usize) -> (f64, f64) {
+    let mut copy = readings.to_vec();
+    let mut middle = &mut copy[..];
+    if trimmed > 0 {
+        middle = middle.select_nth_unstable_by(trimmed - 1, f64::total_cmp).2;
+        middle = middle.select_nth_unstable_by(middle.len() - trimmed, f64::total_cmp).0;
+    }
+    Columns::of_one(aview1(middle), None, true)
 }
 
 /// Where the middle readings are all alike, there is no telling a glitch from a rare event.
@@ -220,10 +299,7 @@ fn drop_glitches(readings: &mut Vec<f64>) {
     if readings.len() < FEWEST_READINGS {
         return;
     }
-    let (mut copy, trimmed) = (readings.clone(), readings.len().div_ceil(100));
-    let upper = copy.select_nth_unstable_by(trimmed - 1, f64::total_cmp).2;
-    let middle = upper.select_nth_unstable_by(upper.len() - trimmed, f64::total_cmp).0;
-    let (center, spread) = Columns::of_one(aview1(middle), None, true);
+    let (center, spread) = middle(readings, readings.len().div_ceil(100));
     if spread > 0.0 {
         readings.retain(|reading| (reading - center).abs() <= GLITCH * spread);
     }

@@ -3,16 +3,28 @@
 
 use std::collections::VecDeque;
 
+use super::limits::Peaks;
 use super::scorer::Measures;
 use super::tuning::Tuning;
 
 #[derive(Clone, Debug)]
 pub(super) struct Scored {
-    /// With NaN in each gap.
+    /// Plain, with NaN in each gap.
     pub raw: Vec<f64>,
     pub score: f64,
     /// As the thresholds' history holds them; `None` if nothing was seen.
     pub measures: Option<Measures>,
+    /// If it ends one. A fault is shunned for at least a stretch after its last alarm, so if this row
+    /// is learned the whole stretch is fit to be.
+    pub stretch: Option<Box<Stretch>>,
+}
+
+/// What the sensors' limits learn from some rows.
+#[derive(Clone, Debug)]
+pub(super) struct Stretch {
+    pub peaks: Peaks,
+    /// From the anchors, at the last row.
+    pub distances: Vec<f64>,
 }
 
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@
 //! to other walks. Both are chance, and err more the further the walk goes, until every row is an
 //! alarm. So the burden of proof is on the fixed level.
 
-use super::tuning::{CLEARLY, FOLDS, PULL, SLOW, STILL, TREND, steady_share};
+use super::tuning::{ADRIFT, CLEARLY, DOUBT, FEW, FOLDS, PULL, SLOW, STILL, TREND, WEAK_PULL};
 
 /// What a sensor's own readings say of its level, if it may have none.
 #[derive(Clone, Copy, Debug)]
@@ -16,16 +16,20 @@ pub(super) struct Suspicion {
 }
 
 impl Suspicion {
-    /// From readings in standard units.
-    pub(super) fn of(readings: &[f64]) -> Option<Self> {
-        let share = slow_share(readings);
+    /// From readings in standard units. The low-rank form gives the benefit of a small doubt, since
+    /// a factor that moves both kinds of sensor takes up two of its few.
+    pub(super) fn of(readings: &[f64], is_dense: bool) -> Option<Self> {
+        let (share, means) = (slow_share(readings), stretch_means(readings));
+        let is_slow = means.iter().map(|mean| mean * mean).sum::<f64>() / means.len() as f64 > SLOW;
+        let is_walk =
+            (share > STILL && pull(readings) < PULL) || (is_slow && pull(&means) < WEAK_PULL);
         let needed = if share > TREND {
             f64::INFINITY
-        } else if share > steady_share(readings.len()) || (share > STILL && pull(readings) < PULL) {
+        } else if share > ADRIFT || is_walk {
             CLEARLY
-        } else if share > SLOW {
-            // Noise on a walk looks like a pull, and in a short period only the forecasts can tell.
-            0.0
+        } else if is_slow && is_dense && readings.len() < FEW {
+            // Only the forecasts can tell, and the fewer they are the plainer they must be.
+            DOUBT / readings.len() as f64
         } else {
             return None;
         };
@@ -43,6 +47,13 @@ fn slow_share(readings: &[f64]) -> f64 {
     let between = |fold: &[f64]| fold.iter().sum::<f64>().powi(2) / fold.len() as f64;
     readings.chunks(readings.len().div_ceil(FOLDS)).map(between).sum::<f64>()
         / readings.len() as f64
+}
+
+/// Noise on a walk looks like a pull, and these hardly show it.
+fn stretch_means(readings: &[f64]) -> Vec<f64> {
+    const STRETCHES: usize = 40;
+    let stretches = readings.chunks(readings.len().div_ceil(STRETCHES));
+    stretches.map(|stretch| stretch.iter().sum::<f64>() / stretch.len() as f64).collect()
 }
 
 /// By how many standard errors the steps lead back to the mean: Dickey and Fuller's statistic,

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ShapeBuilder, s};
 use subspaces::Error;
 use subspaces::control::Budget;
-use subspaces::online::{Monitor, MonitorBuilder, Reading};
+use subspaces::online::{Event, EventKind, Monitor, MonitorBuilder, Reading};
 use subspaces::prelude::*;
 
 use super::plant::*;
@@ -16,7 +16,7 @@ fn fit_with_gaps(rows: &Array2<f64>) -> subspaces::Result<Monitor> {
 #[test]
 fn the_types_can_be_shared_between_threads() {
     fn shareable<T: Clone + std::fmt::Debug + Send + Sync + std::panic::UnwindSafe>() {}
-    shareable::<(Monitor, MonitorBuilder, Reading)>();
+    shareable::<(Monitor, MonitorBuilder, Reading, Event, EventKind)>();
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn too_few_trusted_rows_are_refused_and_forty_will_do() {
     assert!(message(fit_with_gaps(&rows)).ends_with("with a reading: needs at least 40, found 15"));
 
     let mut monitor = Monitor::fit(plant.rows(40, 0.0)).unwrap();
-    assert!(alarm_rate(&mut monitor, 300, || plant.row()) < 0.2);
+    assert!(alarm_rate(&mut monitor, 300, || plant.row()) < 0.05);
     assert_eq!(observe(&mut monitor, plant.faulty(2, 40.0).view()).suspects().first(), Some(&2));
 }
 
@@ -45,19 +45,22 @@ fn a_sensor_that_is_never_seen_is_named() {
 }
 
 #[test]
-fn a_sensor_that_dies_later_is_estimated_for_good_and_never_blamed() {
+fn a_sensor_that_dies_later_is_estimated_for_good_and_in_the_end_accepted() {
     for settings in forms() {
         let mut plant = Plant::new(12, 3);
         let (mut monitor, mut alarms, mut squares) = (plant.monitor(&settings, 500), 0, 0.0);
-        for _ in 0..8000 {
+        for t in 0..8000 {
             let mut row = plant.row();
             let truth = std::mem::replace(&mut row[4], f64::NAN);
             let reading = observe(&mut monitor, row.view());
-            assert_eq!(reading.blame()[4], 0.0);
-            alarms += usize::from(reading.is_alarm());
+            match t {
+                12..1000 => assert!(reading.suspects().contains(&4)),
+                1100.. => alarms += usize::from(reading.is_alarm()),
+                _ => {}
+            }
             squares += ((reading.filled()[4] - truth) / plant.units[4]).powi(2);
         }
-        assert!(alarms < 160 && (squares / 8000.0).sqrt() < 1.4 * NOISE, "{alarms}, {squares}");
+        assert!(alarms < 140 && (squares / 8000.0).sqrt() < 1.4 * NOISE, "{alarms}, {squares}");
     }
 }
 

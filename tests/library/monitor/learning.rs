@@ -60,6 +60,33 @@ fn a_lasting_change_is_accepted_in_the_end_unless_frozen() {
 }
 
 #[test]
+fn after_a_repair_it_goes_back_to_what_it_knew_before_the_fault() {
+    for (settings, (bias, noise)) in
+        forms().into_iter().flat_map(|form| [(form.clone(), (0.0, 20.0)), (form, (10.0, 0.0))])
+    {
+        let (mut plant, mut rng) = (Plant::new(6, 10), rng(10));
+        let mut monitor = plant.monitor(&settings, 600);
+        alarm_rate(&mut monitor, 4000, || plant.faulty(3, bias + noise * normal(1, &mut rng)[0]));
+        assert!(monitor.changes() > 0 && monitor.recoveries() == 0);
+        alarm_rate(&mut monitor, 200, || plant.row());
+        assert!(monitor.recoveries() == 1 && alarm_rate(&mut monitor, 500, || plant.row()) < 0.03);
+        assert!(alarm_rate(&mut monitor, 100, || plant.faulty(3, 5.0)) > 0.9);
+    }
+}
+
+#[test]
+fn noise_that_lasts_is_accepted_once() {
+    for size in [3.0, 6.0, 12.0] {
+        let (mut plant, mut rng) = (Plant::new(6, 11), rng(11));
+        let mut monitor = plant.monitor(&Monitor::builder(), 3000);
+        let mut noisy = || plant.faulty(3, size * normal(1, &mut rng)[0]);
+        alarm_rate(&mut monitor, 3000, &mut noisy);
+        let (changes, rate) = (monitor.changes(), alarm_rate(&mut monitor, 3000, &mut noisy));
+        assert!(rate < 0.03 && monitor.changes() == changes, "{size}: {rate}, {changes}");
+    }
+}
+
+#[test]
 fn a_new_level_can_be_accepted_at_once() {
     for (settings, rows) in forms().into_iter().flat_map(|form| [(form.clone(), 4), (form, 60)]) {
         let mut plant = Plant::new(10, 4);

@@ -1,8 +1,10 @@
 //! A simulated plant, whose distribution is known.
 
-use ndarray::{Array1, Array2, ArrayView1};
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayView1, s};
 use rand::RngExt;
-use subspaces::online::{Monitor, MonitorBuilder, Reading};
+use subspaces::online::{Event, Monitor, MonitorBuilder, Reading};
 use subspaces::prelude::*;
 
 use crate::common::*;
@@ -72,7 +74,7 @@ pub fn forms() -> [MonitorBuilder; 2] {
 
 pub fn observe(monitor: &mut Monitor, row: ArrayView1<'_, f64>) -> Reading {
     let reading = monitor.observe(Row::with_gaps(&row).unwrap()).unwrap();
-    let parts = [reading.blame(), reading.filled(), reading.sd()];
+    let parts = [reading.blame(), reading.filled(), reading.sd(), reading.expected()];
     assert!(reading.score().is_finite() && parts.iter().flatten().all(|value| value.is_finite()));
     reading
 }
@@ -84,4 +86,44 @@ pub fn alarm_rate(
     mut next: impl FnMut() -> Array1<f64>,
 ) -> f64 {
     (0..count).filter(|_| observe(monitor, next().view()).is_alarm()).count() as f64 / count as f64
+}
+
+/// A monitor after some rows, and its readings of those past the trusted ones.
+pub struct Run {
+    pub monitor: Monitor,
+    readings: Vec<Reading>,
+    trusted: usize,
+}
+
+impl Run {
+    pub fn of(settings: &MonitorBuilder, rows: &Array2<f64>, trusted: usize) -> Self {
+        let first = rows.slice(s![..trusted, ..]);
+        let mut monitor = settings.fit(Batch::with_gaps(&first).unwrap()).unwrap();
+        let readings =
+            (trusted..rows.nrows()).map(|t| observe(&mut monitor, rows.row(t))).collect();
+        Self { monitor, readings, trusted }
+    }
+
+    pub fn at(&self, row: usize) -> &Reading {
+        &self.readings[row - self.trusted]
+    }
+
+    fn share(&self, rows: Range<usize>, test: impl Fn(&Reading) -> bool) -> f64 {
+        rows.clone().filter(|&t| test(self.at(t))).count() as f64 / rows.len() as f64
+    }
+
+    pub fn alarms(&self, rows: Range<usize>) -> f64 {
+        self.share(rows, Reading::is_alarm)
+    }
+
+    /// The share of these rows that are alarms and blame a sensor most.
+    pub fn blaming(&self, sensor: usize, rows: Range<usize>) -> f64 {
+        self.share(rows, |reading| reading.is_alarm() && reading.suspect() == Some(sensor))
+    }
+
+    /// The last may be open.
+    pub fn events(&self) -> Vec<Event> {
+        let closed = self.readings.iter().filter_map(Reading::closed_event).cloned();
+        closed.chain(self.monitor.open_event()).collect()
+    }
 }

@@ -21,8 +21,8 @@ fn mean_rate(
             settings.fit(Batch::with_gaps(&plant.rows(trusted, gaps.0)).unwrap()).unwrap();
         alarm_rate(&mut monitor, rows, || plant.rows(1, gaps.1).row(0).to_owned())
     };
-    // One short trusted period gives a rough rate, so small plants are many.
-    let plants = (120 / sensors as u64).clamp(6, 40);
+    // One short trusted period gives a rough rate, so small plants and short periods are many.
+    let plants = (if trusted < 300 { 1200 } else { 120 } / sensors as u64).clamp(6, 40);
     (0..plants).map(rate).sum::<f64>() / plants as f64
 }
 

@@ -177,6 +177,33 @@ fn visit_online(visitor: &mut impl Visitor) -> Result<()> {
         });
     }
 
+    // With a counter, a cycle, context, an accepted change, and an event that is going on.
+    let eventful = |t: usize| {
+        let [a, b, c] = [0, 1, 2].map(|j| rows(t, 1)[(0, j)]);
+        [a + if t >= 70 { 9.0 } else { 0.0 }, t as f64 + b, if t >= 84 { 0.1 } else { c }, a * c]
+    };
+    let settings = Monitor::builder().context([3]).steady([0]).season([23.0]).delay(64);
+    let mut monitor = settings.fit(&Vec::from_iter((0..60).map(eventful)))?;
+    for t in 60..110 {
+        monitor.observe(eventful(t))?;
+        if t == 80 {
+            monitor.accept()?;
+        }
+    }
+    visitor.visit("event", monitor.open_event().unwrap(), |event| {
+        Ok(vec![event.rows() as f64, event.peak(), event.suspects().len() as f64])
+    });
+    visitor.visit("eventful_monitor", monitor, |mut monitor| {
+        let mut answers = Vec::new();
+        for (t, row) in (110..).zip(rows(110, 50).rows()) {
+            let row = [row[0] + 9.0, f64::from(t) + row[1], row[2], row[0] * row[2]];
+            let reading = monitor.observe(row)?;
+            answers.extend([reading.score(), reading.expected()[1]]);
+            answers.extend(reading.closed_event().map(Event::peak));
+        }
+        Ok(answers)
+    });
+
     let mut coreset = Coreset::builder(3, 1).oversampling(1.0).seed(7).build()?;
     rows(0, 30).rows().into_iter().try_for_each(|row| coreset.offer(row).map(drop))?;
     visitor.visit("coreset", coreset, |mut coreset| {

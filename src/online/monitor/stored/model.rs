@@ -1,21 +1,30 @@
-//! The stored form of a monitor. Its model and thresholds are solved again from what is here.
+//! The stored form of the forecast and its learning, which is all that version 1 had.
 
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::dense::PairSquares;
-use super::dynamics::{Expectation, gaps_in};
-use super::engine::Monitor;
-use super::factored::PairSketch;
-use super::filter::Tracker;
-use super::scorer::{Measures, Scorer};
-use super::sums::RowSums;
-use super::thresholds::Thresholds;
-use super::tuning::Tuning;
-use super::units::{Units, Wanderer};
-use super::waiting::{Scored, Waiting};
+use super::checks::*;
 use crate::error::Result;
-use crate::saved::{self, Matrix, Real, Stored, Vector, require, serde_via_stored, stored_forms};
+use crate::online::monitor::dense::PairSquares;
+use crate::online::monitor::dynamics::{Expectation, gaps_in};
+use crate::online::monitor::engine::Monitor;
+use crate::online::monitor::events::Events;
+use crate::online::monitor::factored::PairSketch;
+use crate::online::monitor::fills::Lately;
+use crate::online::monitor::filter::Tracker;
+use crate::online::monitor::inputs::Inputs;
+use crate::online::monitor::level::{Anchors, Leash};
+use crate::online::monitor::limits::{Record, Roles};
+use crate::online::monitor::normal::Learned;
+use crate::online::monitor::relations::Relations;
+use crate::online::monitor::scorer::{Measures, Scorer};
+use crate::online::monitor::stillness::Stillness;
+use crate::online::monitor::sums::RowSums;
+use crate::online::monitor::thresholds::Thresholds;
+use crate::online::monitor::tuning::{TUNING, Tuning};
+use crate::online::monitor::units::{Units, Wanderer};
+use crate::online::monitor::waiting::{Scored, Waiting};
+use crate::saved::{self, Matrix, Real, Vector, require, stored_forms};
 
 stored_forms! {
     struct TuningV1 {
@@ -35,16 +44,16 @@ stored_forms! {
         margin: Real,
     }
 
-    enum PairSumsV1 {
+    pub(super) enum PairSumsV1 {
         Dense { sudden: Vector, lasting: Vector, trail: Vector },
         LowRank { weight: Real, mean: Vector, own: Matrix, axes: Matrix },
     }
 
-    struct ThresholdsV1 { rate: Real, overfit: Vector, fewest_rows: Real, history: Matrix }
+    pub(super) struct ThresholdsV1 { rate: Real, overfit: Vector, fewest_rows: Real, history: Matrix }
 
     struct WandererV1 { sensor: usize, drift: Real, absent: u64 }
 
-    struct FilterV1 {
+    pub(super) struct FilterV1 {
         levels: Vector,
         scales: Vector,
         wanderers: Vec<WandererV1>,
@@ -78,49 +87,8 @@ stored_forms! {
     }
 }
 
-/// Far past anything in standard units, and small enough that no product of a few overflows.
-const STANDARD: f64 = 1e40;
-/// The same for the sensors' own units.
-const RAW: f64 = 1e140;
-
-fn within(value: Real, low: f64, high: f64) -> Result<f64> {
-    require((low..=high).contains(&value.0), "a monitor's numbers within their ranges")
-        .map(|()| value.0)
-}
-
-fn all_within(values: Vector, length: usize, low: f64, high: f64) -> Result<Vec<f64>> {
-    values.sized(length)?.into_iter().map(|value| within(Real(value), low, high)).collect()
-}
-
-fn standard(values: Vector, length: usize) -> Result<Vec<f64>> {
-    all_within(values, length, -STANDARD, STANDARD)
-}
-
-fn standard_matrix(matrix: Matrix, columns: usize) -> Result<Array2<f64>> {
-    let matrix = matrix.with_columns(columns)?;
-    matrix.iter().try_for_each(|&entry| within(Real(entry), -STANDARD, STANDARD).map(drop))?;
-    Ok(matrix)
-}
-
 fn measures(values: Vector) -> Result<Measures> {
     all_within(values, 4, 0.0, RAW).map(|values| std::array::from_fn(|c| values[c]))
-}
-
-fn require_sensors(sensors: &[usize], d: usize) -> Result<()> {
-    let holds = sensors.is_sorted_by(|a, b| a < b) && sensors.last().is_none_or(|&last| last < d);
-    require(holds, "sensors that exist, in increasing order")
-}
-
-fn lower_triangle(matrix: &Array2<f64>) -> Vector {
-    Vector::of(matrix.indexed_iter().filter(|((i, j), _)| j <= i).map(|(_, entry)| entry))
-}
-
-fn symmetric(lower: Vector, side: usize) -> Result<Array2<f64>> {
-    let lower = standard(lower, side.saturating_mul(side + 1) / 2)?;
-    let matrix = Array2::from_shape_fn((side, side), |(i, j)| {
-        lower[i.max(j) * (i.max(j) + 1) / 2 + i.min(j)]
-    });
-    saved::require_gram(&matrix).map(|()| matrix)
 }
 
 impl TuningV1 {
@@ -163,12 +131,17 @@ impl TuningV1 {
             history: self.history as usize,
             tail: self.tail.into(),
             margin: within(self.margin, 1.0, 1e6)?,
+            // Version 1 had none of these.
+            caution: 0.0,
+            least_normal: 0.0,
+            sudden_share: 1.0,
+            ..TUNING
         })
     }
 }
 
 impl PairSumsV1 {
-    fn of(sums: &RowSums) -> Self {
+    pub(super) fn of(sums: &RowSums) -> Self {
         match sums {
             RowSums::Dense(sums) => Self::Dense {
                 sudden: lower_triangle(&sums.sudden),
@@ -184,7 +157,7 @@ impl PairSumsV1 {
         }
     }
 
-    fn restore(self, d: usize) -> Result<RowSums> {
+    pub(super) fn restore(self, d: usize) -> Result<RowSums> {
         let sums = match self {
             Self::Dense { sudden, lasting, trail } => RowSums::Dense(PairSquares {
                 trail: standard(trail, 2 * d + 1)?,
@@ -204,12 +177,12 @@ impl PairSumsV1 {
                 })
             }
         };
-        within(Real(sums.weight()), 1e-9, STANDARD).map(|_| sums)
+        within(Real(sums.weight()), 0.0, STANDARD).map(|_| sums)
     }
 }
 
 impl ThresholdsV1 {
-    fn of(thresholds: &Thresholds) -> Self {
+    pub(super) fn of(thresholds: &Thresholds) -> Self {
         let history: Vec<f64> = thresholds.history.iter().flatten().copied().collect();
         Self {
             rate: Real(thresholds.rate),
@@ -219,7 +192,7 @@ impl ThresholdsV1 {
         }
     }
 
-    fn restore(self) -> Result<Thresholds> {
+    pub(super) fn restore(self) -> Result<Thresholds> {
         let history = self.history.into_rows(4)?;
         require(!history.is_empty(), "a history of scores")?;
         Ok(Thresholds::from_parts(
@@ -235,7 +208,7 @@ impl ThresholdsV1 {
 }
 
 impl FilterV1 {
-    fn of(Tracker { units, last }: &Tracker) -> Self {
+    pub(super) fn of(Tracker { units, last }: &Tracker) -> Self {
         let wanderer =
             |&Wanderer { sensor, drift, absent }| WandererV1 { sensor, drift: Real(drift), absent };
         Self {
@@ -250,7 +223,7 @@ impl FilterV1 {
         }
     }
 
-    fn restore(self, d: usize) -> Result<Tracker> {
+    pub(super) fn restore(self, d: usize) -> Result<Tracker> {
         require_sensors(
             &self.wanderers.iter().map(|wanderer| wanderer.sensor).collect::<Vec<_>>(),
             d,
@@ -307,70 +280,81 @@ impl ScoredV1 {
             raw: (0..d).map(entry).map(|entry| entry.unwrap_or(f64::NAN)).collect(),
             score: within(self.score, 0.0, RAW)?,
             measures: self.measures.map(measures).transpose()?,
+            stretch: None,
         })
     }
 }
 
-impl Stored for Monitor {
-    const NAME: &'static str = "Monitor";
-    type Form = MonitorV1;
-
-    fn store(&self) -> MonitorV1 {
-        let Scorer { error, freedom, information } = &self.scorer;
-        MonitorV1 {
-            tuning: TuningV1::of(&self.tuning),
-            sums: PairSumsV1::of(&self.sums),
-            memory: Real(self.memory),
-            support: Real(self.support),
-            thresholds: ThresholdsV1::of(&self.thresholds),
-            filter: FilterV1::of(&self.filter),
+impl MonitorV1 {
+    pub(super) fn of(monitor: &Monitor) -> Self {
+        let Monitor { normal, scorer, waiting, .. } = monitor;
+        Self {
+            tuning: TuningV1::of(&monitor.tuning),
+            sums: PairSumsV1::of(&normal.learned.sums),
+            memory: Real(monitor.memory),
+            support: Real(monitor.support),
+            thresholds: ThresholdsV1::of(normal.thresholds()),
+            filter: FilterV1::of(&monitor.filter),
             scorer: ScorerV1 {
-                error: Vector::of(error),
-                freedom: Vector::of(freedom),
-                information: Vector::of(information),
+                error: Vector::of(&scorer.error),
+                freedom: Vector::of(&scorer.freedom),
+                information: Vector::of(&scorer.information),
             },
-            waiting: self.waiting.rows.iter().map(ScoredV1::of).collect(),
-            delay: self.waiting.delay,
-            block: self.waiting.block,
-            shunned: self.waiting.shunned as u16,
-            learner: FilterV1::of(&self.learner),
-            frozen: self.frozen,
-            changes: self.changes,
+            waiting: waiting.rows.iter().map(ScoredV1::of).collect(),
+            delay: waiting.delay,
+            block: waiting.block,
+            shunned: waiting.shunned as u16,
+            learner: FilterV1::of(&monitor.learner),
+            frozen: monitor.frozen,
+            changes: monitor.changes,
         }
     }
 
-    fn restore(stored: MonitorV1) -> Result<Self> {
-        let (d, delay, block) = (stored.filter.levels.len(), stored.delay, stored.block);
+    /// A monitor whose limits, levels and habits know nothing. They raise no alarm and change no score
+    /// until they have learned from the rows to come.
+    pub(super) fn restore(self) -> Result<Monitor> {
+        let (d, delay, block) = (self.filter.levels.len(), self.delay, self.block);
         require(d > 0, "at least one sensor")?;
         let room = saved::count(delay as u64).map(|_| delay.saturating_add(block))?;
         require(
-            (1..=delay).contains(&block) && stored.waiting.len() <= room,
+            (1..=delay).contains(&block) && self.waiting.len() <= room,
             "no more waiting rows than the delay",
         )?;
-        let (tuning, sums) = (stored.tuning.restore()?, stored.sums.restore(d)?);
-        let mut thresholds = stored.thresholds.restore()?;
-        let learner = stored.learner.restore(d)?;
-        thresholds.refresh(sums.spare_rows(1.0), learner.units.varying(), &tuning);
-        let rows = stored.waiting.into_iter().map(|row| row.restore(d)).collect::<Result<_>>()?;
-        Ok(Self {
-            tuning,
-            model: sums.solve(&tuning)?,
+        let (tuning, sums) = (self.tuning.restore()?, self.sums.restore(d)?);
+        within(Real(sums.weight()), 1e-9, STANDARD)?;
+        let (filter, learner) = (self.filter.restore(d)?, self.learner.restore(d)?);
+        let learned = Learned {
+            leash: Leash::new(Relations::like(&sums), vec![0.0; d], &[], &tuning)?,
             sums,
-            memory: within(stored.memory, 1.0, STANDARD)?,
-            support: within(stored.support, 1.0, STANDARD)?,
-            thresholds,
-            filter: stored.filter.restore(d)?,
+            record: Record::for_rows(tuning.history),
+            thresholds: self.thresholds.restore()?,
+            roles: Roles::default(),
+        };
+        let rows = self.waiting.into_iter().map(|row| row.restore(d)).collect::<Result<_>>()?;
+        Ok(Monitor {
+            tuning,
+            memory: within(self.memory, 1.0, STANDARD)?,
+            support: within(self.support, 1.0, STANDARD)?,
+            normal: learned.solve(&learner.units, &tuning)?,
+            former: None,
+            inputs: Inputs::default(),
+            stillness: Stillness::new(d, 2 * tuning.anchor as u64),
             scorer: Scorer {
-                error: standard(stored.scorer.error, d)?,
-                freedom: standard(stored.scorer.freedom, d)?,
-                information: standard(stored.scorer.information, d)?,
+                error: standard(self.scorer.error, d)?,
+                freedom: standard(self.scorer.freedom, d)?,
+                information: standard(self.scorer.information, d)?,
+                ..Scorer::new(d)
             },
-            waiting: Waiting { rows, delay, block, shunned: stored.shunned.into() },
+            anchors: Anchors::new(filter.units.levels.clone(), Vec::new()),
+            lately: Lately::at(filter.units.levels.clone()),
+            filter,
+            events: Events::default(),
+            waiting: Waiting { rows, delay, block, shunned: self.shunned.into() },
             learner,
-            frozen: stored.frozen,
-            changes: saved::count(stored.changes)?,
+            frozen: self.frozen,
+            changes: saved::count(self.changes)?,
+            recoveries: 0,
+            wild_rows: Vec::new(),
         })
     }
 }
-
-serde_via_stored!(Monitor);
