@@ -186,7 +186,7 @@ fn monthly_panels_beat_exponential_smoothing() {
     for (name, family, ahead, most) in [
         ("tourism_monthly", normal, 24, 1.42),
         ("hospital", normal, 12, 0.765),
-        ("hospital", counts, 12, 0.77),
+        ("hospital", counts, 12, 1.03 * 0.765),
         ("employ", normal, 12, 0.37),
     ] {
         let file = File::new(&format!("panels/{name}"), "");

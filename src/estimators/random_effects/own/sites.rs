@@ -256,6 +256,9 @@ impl Settled {
                 false => self.scale,
             };
             // A scale matters only to sites that depend on it, which the next sweep will show.
+            let depends = !rules.family.is_exact()
+                || next.iter().zip(marks).any(|(row, mark)| row.doubt + mark.apart.variance > 0.0);
+            let scale = if depends { scale } else { self.scale };
             let change = tally.change.max((scale / self.scale).ln().abs() * 10.0 * TOLERANCE);
             if change <= TOLERANCE || sweep == MOST_SWEEPS {
                 break;

@@ -54,9 +54,10 @@ fn spectrum_periods(plan: &Plan<'_>, members: &[Member], design: &Design) -> Res
 }
 
 /// A few weeks or years hardly show in a spectrum. So where there is a day the week is tried too, and where
-/// there is a week of days, the year.
+/// there is a week of days or a part of a year of months, the year.
 fn outer_periods(periods: &[f64], step: f64) -> impl Iterator<Item = f64> {
     periods.iter().filter_map(move |period| match (period / step).round() as u32 {
+        2 | 3 | 6 => Some(period / (period / step).round() * 12.0),
         7 => Some(period / 7.0 * 365.25),
         24 | 48 | 96 | 144 | 288 | 1440 => Some(7.0 * period),
         _ => None,

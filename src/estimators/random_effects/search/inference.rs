@@ -189,6 +189,12 @@ pub fn uncertainty(
     let freedom = (tasks
         - strata.tasks.as_ref().map_or(1.0, |of| of.used.max(f64::from(!has_means))))
     .max(2.0);
+    // Given some directions, what is left of a fitted covariance is too small, and its slopes on them are noisy.
+    let spent = if training.is_careful {
+        (training.parameters.factor.nrows().saturating_sub(1) as f64).min(freedom / 2.0)
+    } else {
+        0.0
+    };
     let of_grouping = |stratum: &Option<Stratum>| {
         stratum.as_ref().map_or(1.0, |of| {
             bias(of.units, of.freedom().max(2.0)) * (1.0 + 2.0 / of.freedom().max(2.0))
@@ -197,8 +203,8 @@ pub fn uncertainty(
     let uncertainty = Uncertainty {
         root,
         effects,
-        freedom,
-        task_factor: bias(tasks, freedom),
+        freedom: (freedom - spent).max(2.0),
+        task_factor: bias(tasks, freedom) * (freedom / (freedom - spent)).powi(2),
         // The second factor is about what Student's t adds to a normal variance.
         noise_factor: bias(strata.noise[1], 1.0) * (1.0 + 2.0 / strata.noise[0].max(2.0)),
         ahead_factor: plan

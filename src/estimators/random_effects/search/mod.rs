@@ -4,7 +4,7 @@
 //! |---|---|
 //! | a first look at the rows | [`plan`], [`order`], [`calendar`] |
 //! | the one loop: a [`sweep`] over the [`training`] rows, and a [`climb`] | [`rounds`], [`noises`], [`pace`], [`chart`], [`start`], [`restarts`] |
-//! | choosing the terms and the scale, under a simple covariance | [`columns`], [`timing`], [`terms`], [`scales`], [`held_out`], or [`warm`] |
+//! | choosing the terms and the scale, under a simple covariance | [`columns`], [`parts`], [`timing`], [`terms`], [`readings`], [`scales`], [`held_out`], or [`warm`] |
 //! | choosing the rank and the spread | [`selection`], [`folds`], [`calibration`] |
 //! | the kinds of task, and the errors | [`guard`], [`inference`], [`result`] |
 
@@ -20,7 +20,9 @@ mod inference;
 mod noises;
 mod order;
 mod pace;
+mod parts;
 pub mod plan;
+mod readings;
 mod restarts;
 mod result;
 mod rounds;

@@ -49,8 +49,13 @@ impl Training<'_> {
                 shrunk_scale(state.scale / mean.exp(), scatter, efficiency, spread)
             };
         }
-        let scales = self.lift_scales(self.states.iter().map(|state| state.scale).collect())?;
-        self.states.iter_mut().zip(scales).for_each(|(state, scale)| state.scale = scale);
+        // Where sizes differ, small tasks need their true weights, or shared effects would swamp them.
+        if self.peers.largest(self.states.iter().fold(0.0, |most, state| state.size.max(most)))?
+            == 1.0
+        {
+            let scales = self.lift_scales(self.states.iter().map(|state| state.scale).collect())?;
+            self.states.iter_mut().zip(scales).for_each(|(state, scale)| state.scale = scale);
+        }
         Ok([mean.exp(), spread])
     }
 

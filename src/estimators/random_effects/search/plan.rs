@@ -10,7 +10,7 @@ use super::order;
 use super::selection::Open;
 use super::training::{Member, Training};
 use super::tuning::*;
-use crate::data::{NO_LEVEL, Schema, Tasks};
+use crate::data::{Schema, Tasks};
 use crate::error::{Error, Result};
 use crate::estimators::random_effects::design::Design;
 use crate::estimators::random_effects::design::remainders::Nearness;
@@ -23,7 +23,6 @@ use crate::estimators::random_effects::own::parameters::{
 };
 use crate::estimators::random_effects::own::sites::Stride;
 use crate::estimators::random_effects::settings::RandomEffects;
-use crate::estimators::random_effects::shared::grouping::Grouping;
 use crate::shards::Peers;
 
 #[derive(Clone)]
@@ -288,68 +287,6 @@ impl<'a> Plan<'a> {
         };
         let categories = schema.spans().filter(|span| span.is_category).map(|span| span.features);
         categories.filter(is_rare).map(|of| (offset + of.start..offset + of.end, 1.0)).collect()
-    }
-
-    /// How many different rows all workers have in the levels of these groupings, and of the tasks if asked.
-    pub fn count_cells(&self, sources: &[usize], with_tasks: bool) -> Result<usize> {
-        let roles = self.tasks.pooled().batch().roles;
-        let level = |i: usize, k: usize| sources.get(k).map_or(0, |&g| roles.level(i, g));
-        let cells = |rows: Range<usize>| {
-            let mut cells: Vec<_> = rows
-                .map(|i| [level(i, 0), level(i, 1)])
-                .filter(|cell| !cell.contains(&NO_LEVEL))
-                .collect();
-            cells.sort_unstable();
-            cells.dedup();
-            cells
-        };
-        if with_tasks {
-            let own: usize = (0..self.tasks.len()).map(|j| cells(self.tasks.range(j)).len()).sum();
-            return Ok(self.peers.totals([own as f64])?[0] as usize);
-        }
-        let all = self.peers.gather(
-            cells(0..self.tasks.rows()).iter().flatten().map(|&key| key as f64).collect(),
-        )?;
-        Ok(all
-            .chunks_exact(2)
-            .map(|cell| [cell[0].to_bits(), cell[1].to_bits()])
-            .collect::<HashSet<_>>()
-            .len())
-    }
-
-    /// Refuses a grouping that cannot be told from the tasks or from another.
-    fn groupings(&self, count: usize) -> Result<Vec<Grouping>> {
-        let names: Vec<&str> =
-            self.tasks.schema().into_iter().flat_map(Schema::groupings).map(|of| of.0).collect();
-        let refuse = |g: usize, problem: String| {
-            Err(Error::Column { name: names.get(g).unwrap_or(&"(factor)").to_string(), problem })
-        };
-        let levels =
-            (0..count).map(|g| self.count_cells(&[g], false)).collect::<Result<Vec<_>>>()?;
-        for g in 0..count {
-            if levels[g] == self.counts[0] && self.count_cells(&[g], true)? == levels[g] {
-                return refuse(g, "groups the rows just as the tasks do; leave it out, since every task has its own intercept".into());
-            }
-            for other in (0..g).filter(|&other| levels[other] == levels[g] && levels[g] > 1) {
-                if self.count_cells(&[other, g], false)? == levels[g] {
-                    return refuse(
-                        g,
-                        format!(
-                            "groups the rows just as {:?} does; leave out one of them",
-                            names[other]
-                        ),
-                    );
-                }
-            }
-        }
-        let slopes = self.settings.slopes_by_grouping(self.tasks)?;
-        let grouping = |g: usize| {
-            let own = slopes.iter().filter(|slope| {
-                slope.0 == g && self.scaling.units()[self.scaling.offset() + slope.1] > 0.0
-            });
-            Grouping::new(g, false, own.map(|slope| self.scaling.offset() + slope.1).collect(), 1.0)
-        };
-        Ok((0..count).map(grouping).collect())
     }
 
     /// The columns that some row lacks, by their standard features.

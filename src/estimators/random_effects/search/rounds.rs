@@ -113,8 +113,12 @@ impl<'a> Training<'a> {
         let (mut last, mut change, mut iterations) = (f64::INFINITY, f64::INFINITY, 0);
         let (mut pace, mut is_cancelled) = (Pace::FIRST, false);
         self.stride = Stride::WHOLE;
-        let most_rounds =
-            MOST_ROUNDS[usize::from(effort == Effort::Exact)].min(climber.max_iterations).max(1);
+        let most_rounds = match effort {
+            Effort::Exact => MOST_ROUNDS[2],
+            Effort::Adapting if self.family.is_exact() && self.has_own_scales() => MOST_ROUNDS[0],
+            _ => MOST_ROUNDS[1],
+        };
+        let most_rounds = most_rounds.min(climber.max_iterations).max(1);
         let [rows] = self.peers.totals([self.row_count() as f64])?;
         let looseness = if effort == Effort::Exact { 1.0 } else { ROUGH_ROUNDS_FACTOR };
         let tolerance = (ROUND_TOLERANCE[0] + ROUND_TOLERANCE[1] * rows) * looseness;

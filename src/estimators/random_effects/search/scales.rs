@@ -55,20 +55,34 @@ impl<'a> Scored<'a> {
         Ok(Self { training, forecasts, losses, is_ahead: ahead.is_some() })
     }
 
-    /// Whether plain forecasts would clearly be likelier on a power above 1, so that no root is worth a trial.
-    /// It is the score test of "An Analysis of Transformations".
-    pub fn leans_upward(&self) -> Result<bool> {
-        let (Training { design, peers, .. }, all) = (&self.training, self.forecasts.iter());
-        let log = Transform { scale: Scale::Log, ..design.transform.unwrap_or(Transform::NONE) };
-        let [center, _] =
-            mean_and_errors(all.clone().map(|each| log.forward(each.target)), *peers)?;
-        let bent = |y: f64| (y + log.shift) * (log.forward(y) - center - 1.0);
-        let score = |each: &Forecast| {
+    /// Whether the root of the target is worth a trial, judging by the roots of these plain forecasts. Those
+    /// show how the noise would gain. Where effects bend, the means may gain too.
+    pub fn asks_for_a_root(&self) -> Result<bool> {
+        let Training { design, peers, .. } = &self.training;
+        let root = Transform { scale: Scale::Root, ..design.transform.unwrap_or(Transform::NONE) };
+        let mut sums = [0.0; 4];
+        for each in &self.forecasts {
             let [normal] = self.training.normal(each);
-            (normal.mean - each.target) * (bent(each.target) - bent(normal.mean.max(0.0)))
-                / (normal.sd * normal.sd)
+            let [plain, bent] = [
+                each.target - normal.mean,
+                root.forward(each.target) - root.forward(normal.mean.max(each.target / 4.0)),
+            ]
+            .map(|error| (error / normal.sd).powi(2));
+            sums = [
+                sums[0] + 1.0,
+                sums[1] + plain,
+                sums[2] + bent,
+                sums[3] + root.log_slope(each.target),
+            ];
+        }
+        let [rows, plain, bent, slopes] = peers.totals(sums)?;
+        let needed = if design.bases.is_empty() && !self.training.is_uneven {
+            SCALE_WORTH / 1.5
+        } else {
+            -SCALE_WORTH / 2.0
         };
-        Ok(mean_and_errors(all.map(score), *peers)?[1] > SCALE_ERRORS)
+        // Chance moves that gain by up to two over the root of the rows.
+        Ok(self.is_ahead || (plain / bent).ln() / 2.0 + slopes / rows + 2.0 / rows.sqrt() > needed)
     }
 
     fn gain(&self, old: &Self, of: fn(&Losses, &Losses) -> f64) -> Result<[f64; 2]> {
@@ -80,7 +94,7 @@ impl<'a> Scored<'a> {
 
     /// Whether its forecasts are so much likelier that a scale further on is worth a trial.
     pub fn is_promising(&self, old: &Self) -> Result<bool> {
-        Ok(self.is_ahead || self.gain(old, |old, new| old.log - new.log)?[0] > SCALE_WORTH)
+        Ok(!self.is_ahead && self.gain(old, |old, new| old.log - new.log)?[0] > SCALE_WORTH)
     }
 
     /// Whether its forecasts are likelier, and their means not clearly worse. Ahead in time, tasks may be of
@@ -89,19 +103,21 @@ impl<'a> Scored<'a> {
     pub fn beats(&self, old: &Self) -> Result<bool> {
         let is_plain =
             old.training.design.transform.is_some_and(|transform| transform.scale == Scale::Plain);
-        let [margin, worth] = if is_plain || self.is_ahead {
-            [SCALE_ERRORS, SCALE_WORTH]
-        } else {
-            [SCALE_ERRORS / 2.0, 0.0]
-        };
         let [gain, errors] = self.gain(old, |old, new| old.log - new.log)?;
-        let [_, in_squares] = self.gain(old, |old, new| old.square - new.square)?;
-        let [_, in_shares] = self.gain(old, |old, new| {
-            (old.absolute - new.absolute) / (old.absolute + new.absolute).max(f64::MIN_POSITIVE)
-        })?;
-        Ok(match self.is_ahead {
-            true => in_shares > margin || (is_plain && errors > margin && in_shares > 0.0),
-            false => errors > margin && in_squares > if gain > worth { -1.0 } else { 1.0 },
+        let [_, in_means] = match self.is_ahead {
+            true => self.gain(old, |old, new| {
+                (old.absolute - new.absolute) / (old.absolute + new.absolute).max(f64::MIN_POSITIVE)
+            })?,
+            false => self.gain(old, |old, new| old.square - new.square)?,
+        };
+        Ok(match (is_plain, self.is_ahead) {
+            (true, false) => {
+                errors > SCALE_ERRORS && in_means > if gain > SCALE_WORTH { -1.0 } else { 1.0 }
+            }
+            (false, false) => errors > SCALE_ERRORS / 2.0 && in_means > -1.0,
+            // Few tasks say little, and the root is never far wrong. A trend in the logarithm can run far.
+            (true, true) => errors + in_means > SCALE_ERRORS / 2.0,
+            (false, true) => errors.min(in_means) > 1.2 * SCALE_ERRORS,
         })
     }
 }

@@ -12,7 +12,7 @@ use super::start::reshape;
 use super::training::Training;
 use super::tuning::*;
 use super::warm::Carry;
-use super::{columns, terms};
+use super::{columns, readings, terms};
 use crate::control::Control;
 use crate::data::{Family, Tasks};
 use crate::error::Result;
@@ -117,10 +117,9 @@ fn on_best_scale<'a>(
     };
     let mut best = on_scale(0)?;
     if scales.len() > 1 {
-        let ahead = plan.ahead;
-        let mut kept = Scored::new(best, plan.simple(), ahead)?;
-        for k in 1..if ahead.is_none() && kept.leans_upward()? { 0 } else { scales.len() } {
-            let next = Scored::new(on_scale(k)?, plan.simple(), ahead)?;
+        let mut kept = Scored::new(best, plan.simple(), plan.ahead)?;
+        for k in 1..if kept.asks_for_a_root()? { scales.len() } else { 0 } {
+            let next = Scored::new(on_scale(k)?, plan.simple(), plan.ahead)?;
             if next.beats(&kept)? {
                 kept = next;
             } else if !next.is_promising(&kept)? {
@@ -151,16 +150,10 @@ fn choose_terms<'a>(plan: &mut Plan<'a>, climber: &mut Climber<'_, '_>) -> Resul
         None => on_best_scale(plan, None, climber)?.expect("only a path can be refused"),
     };
     if !settings.is_textbook() {
-        terms::try_nested(plan, &mut training, climber)?;
+        readings::try_nested(plan, &mut training, climber)?;
     }
     if settings.has_surface(plan.tasks) {
-        let surface = Vec::from_iter(terms::surface(plan, &training)?);
-        terms::try_bases(
-            plan,
-            &mut training,
-            (&surface, SURFACE_MARGIN[0] + SURFACE_MARGIN[1] * plan.counts[1] as f64),
-            climber,
-        )?;
+        terms::try_surface(plan, &mut training, climber)?;
     }
     if training.design.bases.is_empty() {
         training.even_out(plan, climber)?;
@@ -200,19 +193,28 @@ fn choose_shape<'a>(
         training.settle(stage.shape, Effort::Adapting, climber)?;
         (stage, choice) = select(plan, training, climber)?;
     }
-    let mut bent = training.clone();
-    if !bent.bends.is_empty() {
-        bent.set_bases([&training.design.bases[..], &training.bends].concat());
+    let mut straight = training.clone();
+    if !straight.bends.is_empty() {
+        straight.set_bases([&training.design.bases[..], &training.bends].concat());
     }
-    let shapes = if plan.open.rank { terms::shapes(plan, &bent) } else { Vec::new() };
-    if !shapes.is_empty() {
+    // Tasks that bend very much are given every shape. Their finer ones would pass for noise, and are none.
+    for most in [OWN_SHAPES, usize::MAX].into_iter().filter(|_| plan.open.rank) {
+        let shapes = terms::shapes(plan, &straight, most);
+        if shapes.len() == training.design.shapes.len() {
+            break;
+        }
+        let mut bent = straight.clone();
         bent.parameters = bent.parameters.extended(shapes.iter().map(|_| (0.0, 0.0)));
         bent.design.set_shapes(shapes);
         let other = select(plan, &bent, climber)?;
         let loss =
             |choice: &Choice| choice.trial.as_ref().map_or(f64::INFINITY, Contender::penalized);
-        if loss(&other.1) + SHAPES_MARGIN < loss(&choice) {
+        let gain = loss(&choice) - loss(&other.1);
+        if gain > SHAPES_MARGIN {
             (*training, (stage, choice)) = (bent, other);
+        }
+        if gain.is_nan() || gain < plan.counts[0] as f64 {
+            break;
         }
     }
     Ok((stage, choice))

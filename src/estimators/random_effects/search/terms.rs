@@ -1,4 +1,4 @@
-//! Choosing the shared terms: curves, the surface, and how each grouping is read.
+//! Choosing the shared terms: curves, the surface, and the blanks of groupings.
 //!
 //! Each is fitted beside the pilot model, and dropped unless the evidence supports it.
 
@@ -19,8 +19,6 @@ use crate::estimators::random_effects::design::spline::{Spline, less_their_line}
 use crate::estimators::random_effects::design::surface::Surface;
 use crate::estimators::random_effects::own::parameters::Shape;
 use crate::estimators::random_effects::rows::TaskRows;
-use crate::estimators::random_effects::shared::grouping::Grouping;
-use crate::estimators::random_effects::shared::levels::distinct;
 use crate::estimators::random_effects::shared::solve::Solved;
 use crate::linalg::{self, kernels::flat_mut, product};
 
@@ -254,63 +252,41 @@ pub fn surface(plan: &Plan<'_>, training: &Training<'_>) -> Result<Option<Arc<Ba
     Ok(found.map(|surface| Arc::new(Basis::Surface(surface))))
 }
 
+/// The surface is the dearest term, so a long table first tries it on some of its tasks.
+pub fn try_surface(
+    plan: &Plan<'_>,
+    training: &mut Training<'_>,
+    climber: &mut Climber<'_, '_>,
+) -> Result<()> {
+    let margin = |rows: usize| SURFACE_MARGIN[0] + SURFACE_MARGIN[1] * rows as f64;
+    let stride = (plan.counts[1] / ROWS_TO_SCREEN_ON).min(plan.counts[0] / 10);
+    if stride > 1 && training.is_started {
+        let mut few = training.thinned(stride)?;
+        let Some(basis) = surface(plan, &few)? else { return Ok(()) };
+        few.set_bases([&training.design.bases[..], &[basis]].concat());
+        let solved = few.solve(plan.simple(), Depth::Round, None)?;
+        let block = &solved.priors.blocks[training.design.bases.len()];
+        if solved.dense.worth(block, &solved.priors.present, few.is_restricted)[0]
+            < margin(plan.counts[1] / stride) / 20.0
+        {
+            return Ok(());
+        }
+    }
+    let basis = Vec::from_iter(surface(plan, training)?);
+    try_bases(plan, training, (&basis, margin(plan.counts[1])), climber)
+}
+
 /// The smoothest shapes of each curve whose column varies within tasks, as [`Design::shapes`](crate::estimators::random_effects::design::Design::shapes).
-pub fn shapes(plan: &Plan<'_>, training: &Training<'_>) -> Vec<(usize, f64)> {
+pub fn shapes(plan: &Plan<'_>, training: &Training<'_>, most: usize) -> Vec<(usize, f64)> {
     let (design, mut shapes) = (&training.design, Vec::new());
     for (basis, columns) in design.blocks().filter(|_| training.axes.is_none()) {
         let Some(spline) = basis.spline() else { continue };
         let is_steady = plan.task_level.contains(&(spline.feature - design.scaling.offset()));
         if design.scaling.varies[spline.feature] > 0.0 && !is_steady {
             // Each keeps the root of its share of the variance, so that rougher ones start smaller.
-            let own = columns.zip(&spline.variances).take(OWN_SHAPES);
+            let own = columns.zip(&spline.variances).take(most);
             shapes.extend(own.map(|(column, variance)| (column, variance.powf(-0.25) / 2.0)));
         }
     }
     shapes
-}
-
-/// Labels that several tasks use may mean the same in all, something else in each, or both. The
-/// nested reading is tried wherever tasks repeat their levels.
-pub fn try_nested(
-    plan: &Plan<'_>,
-    training: &mut Training<'_>,
-    climber: &mut Climber<'_, '_>,
-) -> Result<()> {
-    let (keys, sources, [tasks, rows]) = (training.keys(), training.design.groupings, plan.counts);
-    for source in 0..sources {
-        let (levels, cells) =
-            (plan.count_cells(&[source], false)?, plan.count_cells(&[source], true)?);
-        let own =
-            keys.iter().map(|keys| distinct(keys[source..].iter().step_by(sources).copied()).len());
-        let most = plan.peers.largest(own.max().unwrap_or(0) as f64)? as usize;
-        if 2 * cells < 3 * levels.max(tasks) || 10 * cells > 9 * rows || most > MOST_NESTED {
-            continue;
-        }
-        let mut best = (training.settle(plan.simple(), Effort::Rough, climber)?.1.objective, None);
-        let mut groupings =
-            training.levels.as_ref().map_or_else(Vec::new, |levels| levels.groupings.clone());
-        groupings.push(Grouping::new(
-            source,
-            true,
-            Vec::new(),
-            training.parameters.noise.sqrt() / 2.0,
-        ));
-        for margin in [NESTED_MARGIN, -NESTED_MARGIN] {
-            let mut trial = best.1.as_ref().unwrap_or(&*training).clone();
-            trial.set_groupings(groupings)?;
-            let objective = trial.settle(plan.simple(), Effort::Rough, climber)?.1.objective;
-            if objective + margin > best.0 {
-                break;
-            }
-            groupings =
-                trial.levels.as_ref().map_or_else(Vec::new, |levels| levels.groupings.clone());
-            // The crossed reading stays if it was given slopes.
-            groupings.retain(|of| of.source != source || of.is_nested || !of.slopes.is_empty());
-            best = (objective, Some(trial));
-        }
-        if let Some(trial) = best.1 {
-            *training = trial;
-        }
-    }
-    Ok(())
 }

@@ -1,6 +1,4 @@
-//! Choosing a path's parts and fitting their settings, which all tasks share.
-
-use std::sync::Arc;
+//! Fitting a path's settings, which all tasks share.
 
 use ndarray::{Array1, Array2, s};
 
@@ -11,7 +9,6 @@ use super::rounds::Effort;
 use super::training::Training;
 use super::tuning::*;
 use crate::error::Result;
-use crate::estimators::random_effects::design::basis::Basis;
 use crate::estimators::random_effects::own::block::Block;
 use crate::estimators::random_effects::own::filter::Filter;
 use crate::estimators::random_effects::own::kinds::STRETCHES;
@@ -123,6 +120,16 @@ impl Training<'_> {
         ))
     }
 
+    /// That of all rows.
+    pub fn likelihood_under(&self, path: &Path) -> Result<f64> {
+        Ok(self
+            .judge(
+                &Vec::from_iter((0..self.members.len()).map(|k| Series::of(self, k, path))),
+                path,
+            )?
+            .0)
+    }
+
     /// Gives each task its scale under the path, and with `kinds` its likeliest stretch.
     pub fn assign(&mut self, kinds: bool) -> Result<()> {
         let Some(path) = self.path.clone() else { return Ok(()) };
@@ -214,10 +221,10 @@ impl Calendar {
     }
 
     /// Fits a path's settings from the best of these starts, and then all else under it.
-    fn fit(
+    pub fn fit(
         &self,
         (plan, training): (&Plan<'_>, &mut Training<'_>),
-        (starts, steps): (Vec<Path>, &[f64]),
+        starts: Vec<Path>,
         climber: &mut Climber<'_, '_>,
     ) -> Result<f64> {
         training.path = Some(starts[0].clone());
@@ -233,7 +240,7 @@ impl Calendar {
         let (ways, [rows]) =
             (2 * (5 + 3 * best.1.seasons.len()), plan.peers.totals([training.row_count() as f64])?);
         let tolerance = PATH_TOLERANCE[0] + PATH_TOLERANCE[1] * rows;
-        for &step in steps {
+        for step in PATH_STEPS {
             let (mut k, mut failures) = (0, 0);
             while failures < ways && !climber.control.is_cancelled() {
                 let next = changed(&best.1, k % ways / 2, if k % 2 == 0 { step } else { -step });
@@ -262,155 +269,6 @@ impl Calendar {
     ) -> Result<()> {
         training.assign(true)?;
         let starts = Vec::from_iter(training.path.clone());
-        self.fit((plan, training), (starts, &PATH_STEPS[1..]), climber).map(drop)
-    }
-
-    /// The season that tasks have in common. A period that holds a shorter one needs more harmonics.
-    pub fn common(&self, period: f64) -> Arc<Basis> {
-        Arc::new(Basis::Season { period, harmonics: self.harmonics(period, HARMONICS[1]) })
-    }
-
-    /// Sets out from the parts and settings that were found on another scale.
-    pub fn follow(
-        &self,
-        plan: &Plan<'_>,
-        (training, other): (&mut Training<'_>, &Training<'_>),
-        climber: &mut Climber<'_, '_>,
-    ) -> Result<()> {
-        training.settle(plan.simple(), Effort::Rough, climber)?;
-        let periods = other.path.iter().flat_map(|path| &path.seasons).map(|season| season.period);
-        training.set_bases(periods.map(|period| self.common(period)).collect());
-        training.path = other.path.clone();
-        training
-            .states
-            .iter_mut()
-            .zip(&other.states)
-            .for_each(|(own, other)| own.stretch = other.stretch);
-        training.assign(false)?;
-        training.settle(plan.simple(), Effort::Adapting, climber)?;
-        self.refine(plan, training, climber)
-    }
-
-    /// Whether `new` forecasts the latest rows better than `old`.
-    fn forecasts_better(
-        &self,
-        plan: &Plan<'_>,
-        new: &Training<'_>,
-        old: &Training<'_>,
-    ) -> Result<bool> {
-        let ahead = Some(self.ahead(new));
-        let loss = |of: &Training<'_>| -> Result<f64> {
-            let own =
-                of.forecasts(plan.simple(), ahead)?.iter().map(|each| of.log_loss(each)).sum();
-            Ok(plan.peers.totals([own])?[0])
-        };
-        Ok(loss(new)? < loss(old)?)
-    }
-
-    /// Gives the rows a path, with each season that helps. Returns whether any of it does.
-    pub fn choose(
-        &self,
-        plan: &Plan<'_>,
-        training: &mut Training<'_>,
-        climber: &mut Climber<'_, '_>,
-    ) -> Result<bool> {
-        training.settle(plan.simple(), Effort::Rough, climber)?;
-        let still = training.clone();
-        let rough = Part { variance: 0.0, memory: ROUGH_MEMORY * self.length };
-        let none = Path {
-            smooth: Part { variance: 0.0, memory: self.step },
-            rough,
-            seasons: Vec::new(),
-            step: self.step,
-        };
-        let without = {
-            let mut flat = training.clone();
-            flat.path = Some(none.clone());
-            flat.measure_sizes()?;
-            flat.judge(
-                &Vec::from_iter((0..flat.members.len()).map(|k| Series::of(&flat, k, &none))),
-                &none,
-            )?
-            .0
-        };
-        // A textbook fit has the smooth part alone.
-        let rough = Part {
-            variance: f64::from(training.is_careful) * FIRST_ROUGHNESS * rough.memory
-                / self.step
-                / 2.0,
-            ..rough
-        };
-        let memories = std::iter::successors(Some(2.0 * self.step), |&last| {
-            (2.0 * last < self.length).then_some(4.0 * last)
-        });
-        let smooth = memories
-            .take(12)
-            .flat_map(|memory| [0.3, 10.0].map(|variance| Part { variance, memory }));
-        let mut starts =
-            Vec::from_iter(smooth.map(|smooth| Path { smooth, rough, ..none.clone() }));
-        // A walk beside a slow trend is another optimum, which the search would not reach from those.
-        let walk = Path {
-            smooth: Part { variance: 0.3, memory: self.length / 2.0 },
-            rough,
-            ..none.clone()
-        };
-        starts.extend([10.0, 90.0].map(|factor| walk.stretched([1.0, factor, 1.0])));
-        let mut likelihood = self.fit((plan, training), (starts, &PATH_STEPS), climber)?;
-        let mut helps =
-            likelihood > without + PATH_MARGIN && self.forecasts_better(plan, training, &still)?;
-        for &period in &self.periods {
-            let (mut trial, known) =
-                (training.clone(), training.path.clone().expect("it was just fitted"));
-            trial.set_bases([&training.design.bases[..], &[self.common(period)]].concat());
-            trial.settle(plan.simple(), Effort::Adapting, climber)?;
-            let with = |(variance, smooth): (f64, Part)| {
-                let part = Part { variance, memory: SEASON_MEMORY * period };
-                let season = Season {
-                    part,
-                    period,
-                    harmonics: self.harmonics(period, HARMONICS[0]),
-                    decay: 1.0,
-                };
-                let rough = Part {
-                    variance: rough.variance.max(known.rough.variance.min(rough.variance * 10.0)),
-                    ..rough
-                };
-                Path {
-                    smooth,
-                    rough,
-                    seasons: [&known.seasons[..], &[season]].concat(),
-                    step: self.step,
-                }
-            };
-            // Without its season, the smooth part may have chased it.
-            let slow = Part { variance: 3.0, memory: 4.0 * period };
-            let starts = [0.1, 3.0]
-                .into_iter()
-                .flat_map(|variance| [(variance, known.smooth), (variance, slow)])
-                .map(with)
-                .collect();
-            let before = training
-                .judge(
-                    &Vec::from_iter(
-                        (0..training.members.len()).map(|k| Series::of(training, k, &known)),
-                    ),
-                    &known,
-                )?
-                .0;
-            likelihood = self.fit((plan, &mut trial), (starts, &PATH_STEPS), climber)?;
-            // The common season's coefficients were fitted, and gain about a half each by chance.
-            let margin = PATH_MARGIN
-                + trial.design.bases.last().map_or(0, |basis| basis.width()) as f64 / 2.0;
-            if plan.settings.seasons.is_some()
-                || (likelihood > before + margin
-                    && self.forecasts_better(plan, &trial, training)?)
-            {
-                (*training, helps) = (trial, true);
-            }
-        }
-        if helps {
-            self.refine(plan, training, climber)?;
-        }
-        Ok(helps)
+        self.fit((plan, training), starts, climber).map(drop)
     }
 }

@@ -116,6 +116,18 @@ impl<'a> Training<'a> {
         self.set_groupings(groupings)
     }
 
+    /// One task in `stride`, each as it stands.
+    pub fn thinned(&self, stride: usize) -> Result<Self> {
+        let each = self.members.iter().cloned().zip(self.states.iter().cloned());
+        let (members, states): (Vec<_>, _) =
+            each.filter(|(member, _)| member.rank % stride == 0).unzip();
+        let mut few = Self { members: members.into(), states, ..self.clone() };
+        few.set_groupings(
+            self.levels.as_ref().map_or_else(Vec::new, |levels| levels.groupings.clone()),
+        )
+        .map(|()| few)
+    }
+
     pub fn set_groupings(&mut self, groupings: Vec<Grouping>) -> Result<()> {
         let levels = |keys: Vec<_>| {
             Levels::new(groupings.clone(), (&keys, self.design.groupings), self.peers)

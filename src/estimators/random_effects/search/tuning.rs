@@ -115,8 +115,8 @@ pub const ROUND_TOLERANCE: [f64; 2] = [1e-5, 1e-7];
 pub const ROUGH_ROUNDS_FACTOR: f64 = 300.0;
 /// A variance near 0 gains almost nothing as it grows, so its logarithm must not be rising by this much.
 pub const LAST_RISE: f64 = 0.02;
-/// The most rough rounds, and exact ones. Most fits take under 15.
-pub const MOST_ROUNDS: [usize; 2] = [30, 200];
+/// The most rounds that only refine tasks' scales, other rough ones, and exact ones. Most fits take under 15.
+pub const MOST_ROUNDS: [usize; 3] = [3, 30, 200];
 /// The most steps of a round's climb, where sites will move and where they will not.
 pub const STEPS_IN_A_ROUND: [usize; 2] = [12, 40];
 /// A refit first sweeps its rows this often under the earlier fit.
@@ -138,11 +138,13 @@ pub const SCALE_WORTH: f64 = 0.1;
 pub const MOST_CURVES: usize = 16;
 /// A column without a shared curve is tried with tasks' own if they score this many standard errors.
 pub const OWN_BEND_ERRORS: f64 = 2.3;
-/// How many of a curve's shapes may be a task's own.
+/// How many of a curve's shapes are first tried as a task's own.
 pub const OWN_SHAPES: usize = 3;
 /// The surface's landmarks, and the most features among which so few are of any use.
 pub const LANDMARKS: usize = 150;
 pub const MOST_INPUTS: usize = 64;
+/// A longer table is screened for it on about this many rows.
+pub const ROWS_TO_SCREEN_ON: usize = 5000;
 /// The nested reading makes each of a task's levels its own effect, so it is not tried with more.
 pub const MOST_NESTED: usize = 128;
 

@@ -111,7 +111,11 @@ impl<'a> Carry<'a> {
         }
         training.set_bases(bases);
         if !old.design.shapes.is_empty() {
-            training.design.set_shapes(terms::shapes(plan, &training));
+            let of_curve = |columns: std::ops::Range<usize>| {
+                old.design.shapes.iter().filter(|shape| columns.contains(&shape.0)).count()
+            };
+            let most = old.design.blocks().map(|block| of_curve(block.1)).max().unwrap_or(0);
+            training.design.set_shapes(terms::shapes(plan, &training, most));
             training.parameters = self.parameters(&training.design.scaling);
         }
         self.resume_groupings(&mut training)?;

@@ -9,6 +9,7 @@ use ndarray::{Array1, Array2, s};
 use super::levels::Levels;
 use super::solve::Solved;
 use crate::error::Result;
+use crate::estimators::random_effects::rows::scale_rows;
 use crate::estimators::transform::whitener;
 use crate::linalg::kernels::{self, flat, flat_mut};
 use crate::linalg::{self, product};
@@ -21,6 +22,8 @@ const MOST_ENTRIES: usize = 1 << 18;
 pub struct Stratum {
     /// For a combination y of the root's rows, y' this y is the stratum's part of its variance y'y.
     parts: Array2<f64>,
+    /// The same, with each part over its degrees of freedom.
+    doubts: Array2<f64>,
     pub units: f64,
     pub used: f64,
 }
@@ -38,25 +41,40 @@ impl Stratum {
         peers.sum(&mut [flat_mut(&mut total)])?;
         total.diag_mut().mapv_inplace(|entry| entry.max(0.0));
         let axes = whitener(total.view())?;
-        let (precision, mut squares) = (product(axes.view(), axes.t()), [0.0]);
-        let mut stacked = Array2::zeros((units.len() * axes.ncols(), rank));
-        let each = stacked.axis_chunks_iter_mut(ndarray::Axis(0), axes.ncols().max(1));
-        for ([information, products], out) in units.iter().zip(each) {
-            let share = product(precision.view(), information.view());
-            squares[0] +=
-                share.indexed_iter().map(|((a, b), entry)| entry * share[(b, a)]).sum::<f64>();
+        let mut squares = Array2::zeros((axes.ncols(), axes.ncols()));
+        for [information, _] in &units {
+            let share = product(axes.t(), product(information.view(), axes.view()).view());
+            linalg::add_product(squares.view_mut(), 1.0, share.view(), share.view());
+        }
+        peers.sum(&mut [flat_mut(&mut squares)])?;
+        if squares.is_empty() {
+            return Ok(None);
+        }
+        // Along each of these axes, the units have an effective number of their own.
+        let even = linalg::eigen(squares.view())?;
+        let counts = even.values.mapv(|squares| stride as f64 / squares.max(f64::MIN_POSITIVE));
+        let axes = product(axes.view(), even.vectors.view()) * counts.sqrt();
+        let mut stacked = Array2::zeros((units.len() * counts.len(), rank));
+        for ([_, products], out) in
+            units.iter().zip(stacked.axis_chunks_iter_mut(ndarray::Axis(0), counts.len()))
+        {
             linalg::product_into(out, axes.t(), products.view());
         }
-        let mut parts = product(stacked.t(), stacked.view());
-        peers.sum(&mut [flat_mut(&mut parts), &mut squares])?;
-        let (dimension, count) =
-            (axes.ncols() as f64, stride as f64 * axes.ncols() as f64 / squares[0]);
-        let stratum = || Self {
-            used: parts.diag().sum() * count / dimension,
-            parts: &parts * count,
-            units: count,
-        };
-        Ok(count.is_finite().then(stratum))
+        let mut parts = linalg::gram(stacked.view());
+        peers.sum(&mut [flat_mut(&mut parts)])?;
+        let used = parts.diag().sum() / counts.len() as f64;
+        scale_rows(
+            &mut stacked,
+            counts.iter().map(|count| (count - used).max(1.0).sqrt().recip()).cycle(),
+        );
+        let mut doubts = linalg::gram(stacked.view());
+        peers.sum(&mut [flat_mut(&mut doubts)])?;
+        Ok(Some(Self {
+            parts,
+            doubts,
+            units: stride as f64 / even.values.mean().unwrap_or(1.0),
+            used,
+        }))
     }
 
     /// `ranks` are the tasks' among all workers' `count`.
@@ -107,9 +125,11 @@ pub fn of_combination(strata: &[&Stratum], along: &Array1<f64>, noise: [f64; 2])
     let variance = kernels::square(flat(along));
     let (mut shares, mut doubt, mut factor) = (0.0, 0.0, 0.0);
     for stratum in strata {
-        let share = (stratum.parts.dot(along).dot(along) / variance).min(1.0);
+        let [part, over_freedom] =
+            [&stratum.parts, &stratum.doubts].map(|of| of.dot(along).dot(along));
+        let share = (part / variance).min(1.0);
         shares += share;
-        doubt += share * share / stratum.freedom();
+        doubt += share * share * over_freedom / part.max(f64::MIN_POSITIVE);
         factor += share * (stratum.units / stratum.freedom()).max(1.0);
     }
     let rest = 1.0 - shares;
