@@ -12,6 +12,7 @@ mod levels;
 mod made;
 mod outcomes;
 mod real_data;
+mod robust;
 mod seasons;
 mod serving;
 mod shards;

@@ -16,6 +16,8 @@ use super::touched::{Touched, Whole};
 use crate::error::{Error, Result, ensure};
 use crate::estimators::random_effects::own::block::Block;
 use crate::estimators::random_effects::own::filter::Filter;
+use crate::estimators::random_effects::own::kinds::Kind;
+use crate::estimators::random_effects::own::parameters::Parameters;
 use crate::estimators::random_effects::own::sites::{Rules, Settled, Standing, Stride, doubt};
 use crate::estimators::random_effects::own::spectral::Conditional;
 use crate::estimators::random_effects::rows::{Marginal, Mark, Site, TaskRows, with_targets};
@@ -248,10 +250,7 @@ impl Belief {
             rows: Array2::from_shape_fn((known.rows.nrows(), width), entry),
             count: known.count,
         };
-        let lane = |(kind, prior): (
-            crate::estimators::random_effects::own::kinds::Kind,
-            crate::estimators::random_effects::own::parameters::Parameters,
-        )| Lane {
+        let lane = |(kind, prior): (Kind, Parameters)| Lane {
             prior: prior.extended(others.clone()),
             log_weight: kind.weight.ln(),
             block: block.clone(),

@@ -15,6 +15,7 @@ use crate::estimators::random_effects::family::{self, Response};
 use crate::estimators::random_effects::own::kinds::{Kind, Kinds};
 use crate::estimators::random_effects::own::parameters::{Parameters, Root};
 use crate::estimators::random_effects::own::path::Path;
+use crate::estimators::random_effects::rows::Mark;
 use crate::estimators::random_effects::rows::TaskRows;
 use crate::geometry::Subspace;
 use crate::linalg::{self, kernels, kernels::flat};
@@ -203,7 +204,7 @@ impl Population {
                 flat(&y.select(Axis(0), &counted)),
             ),
         };
-        let energy = |(i, mark): (usize, &crate::estimators::random_effects::rows::Mark)| {
+        let energy = |(i, mark): (usize, &Mark)| {
             (kernels::square(rows.row(i)) + mark.target * mark.target) * mark.weight
         };
         ensure::finite(TOO_FAR, [&rows.marks.iter().enumerate().map(energy).sum()]).map(|()| rows)

@@ -17,6 +17,7 @@ use crate::estimators::random_effects::design::contrasts::contrasts;
 use crate::estimators::random_effects::family::mixture;
 use crate::estimators::random_effects::own::kinds::Kinds;
 use crate::estimators::random_effects::own::parameters::Parameters;
+use crate::estimators::random_effects::own::sites::Rules;
 use crate::estimators::random_effects::own::sites::Settled;
 use crate::geometry::gaussian;
 use crate::linalg::{self, kernels, kernels::flat};
@@ -296,8 +297,7 @@ impl Posterior {
             rules,
             rules.doubts && rules.family.discrete().is_none(),
         );
-        let rules =
-            crate::estimators::random_effects::own::sites::Rules { scale: settled.scale, ..rules };
+        let rules = Rules { scale: settled.scale, ..rules };
         for (((&i, mark), standing), predictor) in
             taken.order.iter().zip(marks).zip(&settled.standings).zip(&settled.predictors)
         {

@@ -229,6 +229,8 @@ impl Settled {
     ) {
         const TOLERANCE: f64 = 1e-4;
         const MOST_SWEEPS: usize = 200;
+        /// Two neighbours can take turns at being the wild one for ever.
+        const SWEEPS_WITH_DOUBTS: usize = 8;
         /// A variance of the logarithm of tasks' scales that hardly shrinks any.
         const ANY_SCALE: f64 = 16.0;
         if marks.is_empty() {
@@ -247,7 +249,7 @@ impl Settled {
                 Array2::from_shape_fn((sites.len(), 1), |(i, _)| sites[i].target - means[i]);
             self.predictors = own.marginals(sites.iter().map(|site| site.target), &residuals);
             let (mut next, mut tally) = (self.standings.clone(), Tally::new(rules.family));
-            rules.scale = self.scale;
+            (rules.scale, rules.doubts) = (self.scale, rules.doubts && sweep <= SWEEPS_WITH_DOUBTS);
             rules.refit(marks, &mut next, &self.predictors, &mut tally);
             self.correction = tally.correction;
             let efficiency = rules.family.efficiencies()[1];

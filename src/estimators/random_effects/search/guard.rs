@@ -6,6 +6,7 @@ use super::selection::Choice;
 use super::training::Training;
 use crate::error::Result;
 use crate::estimators::random_effects::evidence::compressed::Compressed;
+use crate::estimators::random_effects::evidence::compressed::FOLDS;
 use crate::estimators::random_effects::evidence::scatter;
 use crate::estimators::random_effects::own::block::Block;
 use crate::estimators::random_effects::own::kinds::Kinds;
@@ -87,12 +88,7 @@ pub fn weigh(
         1.0
     };
     let stride = (count as usize).div_ceil(MOST_TASKS).max(of_rows as usize).max(1);
-    let is_taken = |case: &&(usize, usize)| {
-        training.members[case.1].rank
-            / crate::estimators::random_effects::evidence::compressed::FOLDS
-            % stride
-            == 0
-    };
+    let is_taken = |case: &&(usize, usize)| training.members[case.1].rank / FOLDS % stride == 0;
     let cases: Vec<_> = cases.iter().filter(is_taken).collect();
     let table = |case: usize| -> Result<Array2<f64>> {
         let &(fold, k) = cases[case];

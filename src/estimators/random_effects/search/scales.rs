@@ -98,8 +98,7 @@ impl<'a> Scored<'a> {
     }
 
     /// Whether its forecasts are likelier, and their means not clearly worse. Ahead in time, tasks may be of
-    /// very different sizes, and each one's absolute error counts beside its own under the other scale. The
-    /// plainer scale wins all near ties.
+    /// very different sizes, and each one's absolute error counts beside its own under the other scale.
     pub fn beats(&self, old: &Self) -> Result<bool> {
         let is_plain =
             old.training.design.transform.is_some_and(|transform| transform.scale == Scale::Plain);
@@ -116,7 +115,7 @@ impl<'a> Scored<'a> {
             }
             (false, false) => errors > SCALE_ERRORS / 2.0 && in_means > -1.0,
             // Few tasks say little, and the root is never far wrong. A trend in the logarithm can run far.
-            (true, true) => errors + in_means > SCALE_ERRORS / 2.0,
+            (true, true) => errors + in_means > 0.0,
             (false, true) => errors.min(in_means) > 1.2 * SCALE_ERRORS,
         })
     }

@@ -75,15 +75,19 @@ impl Sets {
         self.0[a.max(b) as usize] = a.min(b);
     }
 
-    /// Joins the `open` levels that any worker's tasks connect.
-    fn connected(open: &[bool], tasks: &[Vec<u32>], peers: Peers<'_>) -> Result<Self> {
+    /// Joins the `open` levels that any worker has in one list.
+    fn connected<'a>(
+        open: &[bool],
+        lists: impl Iterator<Item = &'a [u32]>,
+        peers: Peers<'_>,
+    ) -> Result<Self> {
         let mut sets = Self((0..open.len() as u32).collect());
-        for levels in tasks {
-            let mut levels = levels.iter().filter(|&&level| open[level as usize]);
-            levels
-                .next()
-                .into_iter()
-                .for_each(|&first| levels.clone().for_each(|&other| sets.join(first, other)));
+        for levels in lists {
+            let mut levels =
+                levels.iter().filter(|&&level| open.get(level as usize) == Some(&true));
+            if let Some(&first) = levels.next() {
+                levels.for_each(|&other| sets.join(first, other));
+            }
         }
         if peers.exist() {
             let links = (0..).zip(&sets.0).filter(|(level, parent)| level != *parent);
@@ -104,7 +108,8 @@ pub struct Arrangement {
     pub is_exact: bool,
 }
 
-/// Each grouping has a range of levels, and the slots of each. `tasks` lists the levels of every task.
+/// Each grouping has a range of levels, and the slots of each. `tasks` has every row's level of
+/// each grouping, or [`NO_SLOT`].
 pub fn arrange(
     groupings: &[(Range<usize>, usize)],
     tasks: &[Vec<u32>],
@@ -113,26 +118,36 @@ pub fn arrange(
     let widths: Vec<usize> =
         groupings.iter().flat_map(|(levels, k)| levels.clone().map(|_| *k)).collect();
     let mut seen = vec![0.0; widths.len()];
-    tasks.iter().flatten().for_each(|&level| seen[level as usize] = 1.0);
+    let named = tasks.iter().flatten().filter(|&&level| level != NO_SLOT);
+    named.for_each(|&level| seen[level as usize] = 1.0);
     peers.sum(&mut [&mut seen])?;
     let mut open: Vec<bool> = seen.iter().map(|&seen| seen > 0.0).collect();
     let mut coarsest: Vec<_> = groupings.iter().map(|(levels, _)| levels.clone()).collect();
     coarsest.sort_by_key(|levels| open[levels.clone()].iter().filter(|&&open| open).count());
     let (mut homes, mut is_exact) = (Vec::new(), true);
-    // What is too large to solve gives up its coarsest grouping, whose levels connect the most.
+    let take_small_sets = |open: &mut [bool], per_list: usize| -> Result<Vec<(usize, usize)>> {
+        let lists = tasks.iter().flat_map(|levels| levels.chunks(per_list));
+        let (mut sets, mut sizes) = (Sets::connected(open, lists, peers)?, vec![0; open.len()]);
+        let mut members: Vec<_> = (0..open.len())
+            .filter(|&l| open[l])
+            .map(|l| (sets.find(l as u32) as usize, l))
+            .collect();
+        members.iter().for_each(|&(set, level)| sizes[set] += widths[level]);
+        let is_alone =
+            |set: usize, level: usize| per_list < usize::MAX && sizes[set] == widths[level];
+        members.retain(|&(set, level)| sizes[set] <= LARGEST && !is_alone(set, level));
+        members.iter().for_each(|&(_, level)| open[level] = false);
+        Ok(members)
+    };
+    // What is too large to solve keeps together the levels that share rows, whose errors are related the most.
+    // Failing that, it gives up its coarsest grouping, whose levels connect the most.
     for levels in coarsest {
-        let (mut sets, mut sizes) = (Sets::connected(&open, tasks, peers)?, vec![0; open.len()]);
-        let members: Vec<_> =
-            (0..open.len()).filter(|&l| open[l]).map(|l| (sets.find(l as u32), l)).collect();
-        members.iter().for_each(|&(set, level)| sizes[set as usize] += widths[level]);
-        for &(set, level) in members.iter().filter(|member| sizes[member.0 as usize] <= LARGEST) {
-            homes.push((set as usize, level));
-            open[level] = false;
-        }
+        homes.extend(take_small_sets(&mut open, usize::MAX)?);
+        is_exact &= !open.contains(&true);
+        homes.extend(take_small_sets(&mut open, groupings.len())?);
         let left: Vec<usize> = levels.filter(|&level| std::mem::take(&mut open[level])).collect();
         let are_few = left.iter().map(|&level| widths[level]).sum::<usize>() <= LARGEST;
         homes.extend(left.iter().map(|&level| (if are_few { left[0] } else { level }, level)));
-        is_exact &= left.is_empty() && !open.contains(&true);
     }
     homes.sort_unstable();
     let (mut slots, mut clusters) = (vec![NO_SLOT; widths.len()], Clusters::default());

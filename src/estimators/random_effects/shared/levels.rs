@@ -83,11 +83,9 @@ impl Levels {
             }
             levels.push(first..first + total);
         }
-        let named = |ids: &Vec<u32>| ids.iter().copied().filter(|&id| id != NO_SLOT).collect();
         let sizes: Vec<_> =
             levels.iter().cloned().zip(groupings.iter().map(Grouping::width)).collect();
-        let Arrangement { slots, clusters, is_exact } =
-            clusters::arrange(&sizes, &ids.iter().map(named).collect::<Vec<_>>(), peers)?;
+        let Arrangement { slots, clusters, is_exact } = clusters::arrange(&sizes, &ids, peers)?;
         let of_task = |ids: Vec<u32>| {
             let firsts = ids.iter().map(|&id| slots.get(id as usize).copied().unwrap_or(NO_SLOT));
             let named = firsts.clone().zip(groupings.iter().cycle()).filter(|of| of.0 != NO_SLOT);

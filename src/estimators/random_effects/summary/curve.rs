@@ -7,6 +7,7 @@ use crate::estimators::forecast::check_level;
 use crate::estimators::random_effects::design::contrasts::feature_names;
 use crate::estimators::random_effects::family::mixture::{self, Normal};
 use crate::estimators::random_effects::forecast::population::Population;
+use crate::estimators::random_effects::own::parameters::Root;
 use crate::linalg::{self, product};
 
 /// How the predictor bends with one column; see [`Prior::curve`](crate::estimators::Prior::curve).
@@ -82,11 +83,7 @@ impl Curve {
         let reach =
             mixture::quantile(&[Normal { weight: 1.0, mean: 0.0, sd: 1.0 }], (1.0 + level) / 2.0);
         let reach = errors.unwrap_or_else(|| Array1::zeros(POINTS)).sqrt() * reach;
-        let svd = linalg::svd(
-            crate::estimators::random_effects::own::parameters::Root::of(parameters)
-                .loadings(rows.slice(s![.., ..p]))
-                .view(),
-        )?;
+        let svd = linalg::svd(Root::of(parameters).loadings(rows.slice(s![.., ..p])).view())?;
         let count = svd.values.iter().take_while(|&&value| value > FAINT * svd.values[0]).count();
         let mut shapes = &svd.v.slice(s![.., ..count]) * &svd.values.slice(s![..count]);
         linalg::fix_signs(shapes.view_mut());

@@ -3,7 +3,12 @@
 use crate::estimators::random_effects::design::basis::Basis;
 use crate::estimators::random_effects::design::contrasts::{contrasts, feature_names};
 use crate::estimators::random_effects::forecast::population::Population;
+use crate::estimators::random_effects::own::path::Season;
 use crate::estimators::random_effects::shared::clusters::NO_SLOT;
+use crate::estimators::random_effects::shared::grouping::Grouping;
+
+/// The name that the surface has among the curves.
+pub(super) const SURFACE: &str = "(surface)";
 
 /// A grouping, in a [`Summary`](super::Summary). [`Prior::level_effects`](crate::estimators::Prior::level_effects)
 /// has each level's effect.
@@ -16,7 +21,7 @@ use crate::estimators::random_effects::shared::clusters::NO_SLOT;
 /// let table = Table::new().factor("wine", (0..20).map(|i| i % 2));
 /// let fit = RandomEffects::new().fit(&Tasks::from_table(&table, &scores, (0..20).map(|i| i / 2))?)?;
 /// let factor = fit.summary().factor.unwrap();
-/// assert!(factor.name == "wine" && (factor.sd - 2.0).abs() < 0.1);
+/// assert!(factor.name == "wine" && (factor.sd - 8_f64.sqrt()).abs() < 0.1);
 /// # Ok::<(), subspaces::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
@@ -102,10 +107,7 @@ impl FactorSummary {
         };
         let schema = population.design.schema.as_ref();
         let effects: Vec<_> = contrasts(scaling, schema).collect();
-        let summary = |(grouping, slots): (
-            &crate::estimators::random_effects::shared::grouping::Grouping,
-            &Vec<u32>,
-        )| {
+        let summary = |(grouping, slots): (&Grouping, &Vec<u32>)| {
             let sd = |level: f64, z: &[f64]| scaling.y_unit * grouping.variance(level, z).sqrt();
             let slopes =
                 grouping.slopes.iter().map(|&j| &effects[j]).filter(|effect| !effect.is_reference);
@@ -145,7 +147,7 @@ impl SeasonSummary {
         let (Some(path), unit) = (&population.path, population.scaling().y_unit) else {
             return Vec::new();
         };
-        let summary = |season: &crate::estimators::random_effects::own::path::Season| {
+        let summary = |season: &Season| {
             let is_common = |basis: &Basis| matches!(basis, Basis::Season { period, .. } if *period == season.period);
             let columns = population
                 .design
@@ -175,7 +177,7 @@ impl CurveSummary {
             |((basis, columns), &degrees_of_freedom): ((&Basis, std::ops::Range<usize>), _)| {
                 let name = match basis {
                     Basis::Curve(spline) => names[spline.feature - scaling.offset()].clone(),
-                    Basis::Surface(_) => "(surface)".to_owned(),
+                    Basis::Surface(_) => SURFACE.to_owned(),
                     _ => return None,
                 };
                 Some(Self {

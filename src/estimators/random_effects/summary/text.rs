@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::contents::Summary;
-use super::terms::FactorSummary;
+use super::terms::{FactorSummary, SURFACE};
 use crate::estimators::digits::short;
 use crate::estimators::random_effects::design::scale::Scale;
 
@@ -36,10 +36,11 @@ impl Summary {
         }
         lines.extend(self.curves.iter().map(|curve| {
             let own = if curve.is_own { ", and tasks bend in their own ways" } else { "" };
-            format!(
-                "curve in {}: {:.1} degrees of freedom{own}",
-                curve.name, curve.degrees_of_freedom
-            )
+            let what = match curve.name.as_str() {
+                SURFACE => "surface of interactions".into(),
+                name => format!("curve in {name}"),
+            };
+            format!("{what}: {:.1} degrees of freedom{own}", curve.degrees_of_freedom)
         }));
         lines.extend(self.drift.map(|drift| {
             let steps = if drift.step_sd > 0.0 {

@@ -1,133 +1,19 @@
-//! The forms of versions 1 and 2, and how they map onto today's model.
+//! How a released prior maps onto today's.
 //!
 //! The guard's priors become kinds, the second factor a grouping whose levels are each a cluster, and the
 //! drift the smooth part of a path. The numbers here are those that each version had in its code.
 
-use serde::{Deserialize, Serialize};
-
-use super::design::{BasisV3, DesignV3, TransformV3};
-use super::fit::{CandidateV1, FitV3, SpreadV1};
-use super::levels::{GroupingV3, LevelsV3, halves};
-use super::prior::{InferenceV3, KindV3, KindsV3, PathV3, PriorV3, UncertaintyV3};
-use super::task::{HistoryV3, PosteriorV3};
-use crate::data::{NO_LEVEL, Schema};
+use super::forms::{DriftV2, FactorV2, FamilyV2, PriorV1, PriorV2, UncertaintyV2};
 use crate::error::Result;
 use crate::estimators::random_effects::design::contrasts::contrasts;
 use crate::estimators::random_effects::design::scale::Transform;
-use crate::estimators::random_effects::forecast::levels::Messages;
 use crate::estimators::random_effects::prior::Prior;
-use crate::estimators::stored::{ReportV1, TaskIdV1};
-use crate::saved::{Matrix, Migrate, Real, Stored, Vector, require, stored_forms};
-
-stored_forms! {
-    pub(crate) struct PriorV1 {
-        intercept: bool,
-        x_center: Vector,
-        x_factor: Vector,
-        y_center: Real,
-        y_unit: Real,
-        weight_unit: Real,
-        varies: Vec<bool>,
-        mean: Vector,
-        factor: Matrix,
-        spread: Vector,
-        noise: Real,
-        guarded: bool,
-        prior_weights: Vector,
-        noises: Vector,
-        noise_weights: Vector,
-        wide_variance: Real,
-    }
-
-    pub(crate) struct PriorV2 {
-        gaussian: PriorV1,
-        has_mean: Vec<bool>,
-        remainders: Vec<(Vector, Real)>,
-        blurs: Vector,
-        mean_error: Real,
-        wide_intercept: Real,
-        negligible: Real,
-        family: FamilyV2,
-        has_sizes: bool,
-        factor: Option<FactorV2>,
-        drift: Option<DriftV2>,
-        uncertainty: Option<UncertaintyV2>,
-        schema: Option<Schema>,
-        budget: u64,
-    }
-
-    enum FamilyV2 {
-        Gaussian,
-        Binary,
-        Count { dispersion: Real, poisson: Real, ceiling: Real },
-        Robust { inverse_freedom: Real },
-    }
-
-    struct FactorV2 {
-        variance: Real,
-        seen: Vec<bool>,
-        /// These three have an entry for each level that was seen.
-        means: Vector,
-        variances: Vector,
-        own_variances: Vector,
-        mean_root: Matrix,
-    }
-
-    struct DriftV2 { ratio: Real, scale: Real }
-
-    struct UncertaintyV2 {
-        mean_root: Matrix,
-        estimable: Vec<bool>,
-        held_back: Vec<bool>,
-        between: Vector,
-        freedom: Real,
-        task_factor: Real,
-        noise_factor: Real,
-    }
-
-    struct BlockV1 { rows: Matrix, count: usize }
-
-    pub struct PosteriorV1 { prior: Prior, block: BlockV1 }
-
-    /// An unseen level has no number.
-    struct MarkV2 { target: Real, weight: Real, size: Real, time: Real, level: Option<u32> }
-
-    struct KeptV2 { features: Matrix, marks: Vec<MarkV2> }
-
-    struct HistoryV2 { block: BlockV1, kept: Option<KeptV2> }
-
-    pub struct PosteriorV2 { prior: Prior, history: HistoryV2 }
-
-    pub(crate) struct FitV1 {
-        prior: Prior,
-        rank: usize,
-        spread: SpreadV1,
-        noise_is_held: bool,
-        report: ReportV1,
-        candidates: Vec<CandidateV1>,
-        ids: Vec<TaskIdV1>,
-        blocks: Vec<BlockV1>,
-    }
-
-    pub(crate) struct FitV2 {
-        prior: Prior,
-        rank: usize,
-        spread: SpreadV1,
-        noise_is_held: bool,
-        /// On the slopes' mean, on their part of L, and on everything.
-        penalty: [Real; 3],
-        /// On L, and on the noise.
-        calibration: [Real; 2],
-        report: ReportV1,
-        candidates: Vec<CandidateV1>,
-        training_tasks: usize,
-        training_rows: usize,
-        noise_at_floor: bool,
-        noise_is_confounded: bool,
-        ids: Vec<TaskIdV1>,
-        tasks: Vec<HistoryV2>,
-    }
-}
+use crate::estimators::random_effects::stored::design::{BasisV3, DesignV3, TransformV3};
+use crate::estimators::random_effects::stored::levels::{GroupingV3, LevelsV3};
+use crate::estimators::random_effects::stored::prior::{
+    InferenceV3, KindV3, KindsV3, PathV3, PriorV3, UncertaintyV3,
+};
+use crate::saved::{Matrix, Migrate, Real, Stored, Vector, require};
 
 impl Migrate<PriorV3> for PriorV1 {
     fn migrate(self) -> Result<PriorV3> {
@@ -240,7 +126,7 @@ impl UncertaintyV2 {
 }
 
 /// With `count` columns of zeros before column `at`.
-fn padded(rows: &ndarray::Array2<f64>, at: usize, count: usize) -> ndarray::Array2<f64> {
+pub(super) fn padded(rows: &ndarray::Array2<f64>, at: usize, count: usize) -> ndarray::Array2<f64> {
     let entry = |(i, j): (usize, usize)| {
         if j < at {
             rows[(i, j)]
@@ -340,129 +226,6 @@ impl Migrate<PriorV3> for PriorV2 {
         Ok(PriorV3 {
             uncertainty: self.uncertainty.map(|of| of.migrate(&prior, of_levels)).transpose()?,
             ..prior.store()
-        })
-    }
-}
-
-impl HistoryV2 {
-    /// A kept row took its level's effect as known, and that effect's error as noise. So it becomes a row
-    /// without a level, which has both apart, less what every such row gets.
-    fn migrate(self, prior: &Prior) -> Result<HistoryV3> {
-        let (population, p) = (&prior.population, prior.population.design.own());
-        let KeptV2 { features, marks } = self
-            .kept
-            .unwrap_or(KeptV2 { features: Matrix::of_rows(&[], p + 1), marks: Vec::new() });
-        let apart = |level: Option<u32>| {
-            let Some((levels, key)) = population
-                .levels
-                .as_ref()
-                .map(|levels| (levels, level.map_or(NO_LEVEL, u64::from)))
-            else {
-                return [0.0; 2];
-            };
-            let is_blank = population
-                .design
-                .schema
-                .iter()
-                .flat_map(Schema::groupings)
-                .any(|of| of.1.len() as u64 == key);
-            let ((mean, covariance), sd) = (
-                levels.posterior((0, key), &Messages::new()),
-                levels.groupings.first().map_or(0.0, |of| of.root.sum()),
-            );
-            [
-                sd * mean.sum() - if is_blank { 0.0 } else { population.coefficients.sum() },
-                sd * sd * (covariance.sum() - 1.0),
-            ]
-        };
-        let mark = |of: &MarkV2| {
-            [of.target.0, of.weight.0, of.size.0, of.time.0].into_iter().chain(apart(of.level))
-        };
-        let is_sound = population.levels.as_ref().is_none_or(|levels| !levels.groupings.is_empty());
-        require(
-            is_sound && self.block.rows.rows == self.block.count.min(p + 1),
-            "as many rows of a task as its count implies",
-        )?;
-        // A drifting task was kept twice, as its rows and compressed.
-        let (block, count) = match population.path {
-            Some(_) => (ndarray::Array2::zeros((0, p + 1)), 0),
-            None => (self.block.rows.with_columns(p + 1)?, self.block.count),
-        };
-        Ok(HistoryV3 {
-            block: Matrix::of(&padded(&block, p, population.design.shared())),
-            count,
-            features,
-            marks: Matrix::of_rows(&Vec::from_iter(marks.iter().flat_map(mark)), 6),
-            keys: vec![halves(NO_LEVEL); marks.len() * population.design.groupings],
-            gaps: Vec::new(),
-            trained: None,
-            told: Vec::new(),
-        })
-    }
-}
-
-impl Migrate<PosteriorV3> for PosteriorV1 {
-    fn migrate(self) -> Result<PosteriorV3> {
-        PosteriorV2 { prior: self.prior, history: HistoryV2 { block: self.block, kept: None } }
-            .migrate()
-    }
-}
-
-impl Migrate<PosteriorV3> for PosteriorV2 {
-    fn migrate(self) -> Result<PosteriorV3> {
-        Ok(PosteriorV3 { history: self.history.migrate(&self.prior)?, prior: self.prior })
-    }
-}
-
-impl Migrate<FitV3> for FitV1 {
-    fn migrate(self) -> Result<FitV3> {
-        /// Version 1 had this one floor, in standard units.
-        const FLOOR: f64 = 1e-10;
-        let Self { prior, rank, spread, noise_is_held, report, candidates, ids, blocks } = self;
-        let counts = || blocks.iter().map(|block| block.count);
-        FitV2 {
-            training_tasks: blocks.len(),
-            training_rows: counts().fold(0, usize::saturating_add),
-            noise_at_floor: noise_is_held || prior.population.parameters.noise <= 1.001 * FLOOR,
-            noise_is_confounded: prior.has_intercept() && counts().all(|count| count == 1),
-            penalty: [Real(0.0); 3],
-            calibration: [Real(1.0); 2],
-            tasks: blocks.into_iter().map(|block| HistoryV2 { block, kept: None }).collect(),
-            prior,
-            rank,
-            spread,
-            noise_is_held,
-            report,
-            candidates,
-            ids,
-        }
-        .migrate()
-    }
-}
-
-impl Migrate<FitV3> for FitV2 {
-    fn migrate(self) -> Result<FitV3> {
-        Ok(FitV3 {
-            tasks: self
-                .tasks
-                .into_iter()
-                .map(|task| task.migrate(&self.prior))
-                .collect::<Result<_>>()?,
-            prior: self.prior,
-            rank: self.rank,
-            spread: self.spread,
-            noise_is_held: self.noise_is_held,
-            penalty: self.penalty,
-            calibration: self.calibration,
-            report: self.report,
-            candidates: self.candidates,
-            training_tasks: self.training_tasks,
-            training_rows: self.training_rows,
-            noise_at_floor: self.noise_at_floor,
-            noise_is_confounded: self.noise_is_confounded,
-            is_restricted: false,
-            counts: None,
-            ids: self.ids,
         })
     }
 }
