@@ -105,9 +105,7 @@ fn check(case: Case) {
         } else {
             again.log_likelihood() > fit.log_likelihood() - 0.05
         },
-        "{case:?}: {} after {}",
-        again.log_likelihood(),
-        fit.log_likelihood()
+        "{case:?}: {} after {}", again.log_likelihood(), fit.log_likelihood()
     );
 }
 

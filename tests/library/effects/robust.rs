@@ -2,7 +2,6 @@
 
 use subspaces::estimators::*;
 use subspaces::models::Family;
-use subspaces::prelude::*;
 
 use super::made::*;
 use crate::common::*;

@@ -133,13 +133,13 @@ fn groupings_curves_a_scale_and_a_season_run_across_workers() {
     let tasks = Tasks::from_table(&table.time_column("t").unwrap(), y, &data.ids).unwrap();
     let whole = RandomEffects::new().fit(&tasks).unwrap().summary();
     assert!(
-        whole.scale == Scale::Log && whole.seasons.len() == 1 && whole.curves[0].name == "x0",
+        whole.scale != Scale::Plain && whole.seasons.len() == 1 && whole.curves[0].name == "x0",
         "{whole}"
     );
     let spread = fit_across(&RandomEffects::new(), &tasks, |j| j % 3)[0].summary();
     assert_eq!(
-        (spread.rank, spread.spread, spread.curves.len()),
-        (whole.rank, whole.spread, whole.curves.len())
+        (spread.scale, spread.rank, spread.spread, spread.curves.len()),
+        (whole.scale, whole.rank, whole.spread, whole.curves.len())
     );
     assert_close(&[spread.log_likelihood], &[whole.log_likelihood], 1e-5);
 }

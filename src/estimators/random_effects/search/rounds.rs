@@ -111,7 +111,7 @@ impl<'a> Training<'a> {
         climber: &mut Climber<'_, '_>,
     ) -> Result<Outcome> {
         let (mut last, mut change, mut iterations) = (f64::INFINITY, f64::INFINITY, 0);
-        let (mut pace, mut is_cancelled) = (Pace::FIRST, false);
+        let (mut pace, mut is_cancelled, mut was_thorough) = (Pace::FIRST, false, false);
         self.stride = Stride::WHOLE;
         let most_rounds = match effort {
             Effort::Exact => MOST_ROUNDS[2],
@@ -129,8 +129,7 @@ impl<'a> Training<'a> {
             // Where sites move, the objective need not fall steadily, and one small change may be chance.
             let was_near = self.family.is_exact() || change <= 30.0 * tolerance;
             (change, last) = ((objective - last).abs() / pace.part, objective);
-            let has_settled =
-                was_near && change <= tolerance && rise <= LAST_RISE * looseness.sqrt();
+            let has_settled = was_near && was_thorough && change <= tolerance && rise <= LAST_RISE * looseness.sqrt();
             let ending = match has_settled {
                 _ if is_cancelled || climber.control.is_cancelled() => Some(Termination::Cancelled),
                 true => Some(Termination::Converged),
@@ -149,6 +148,7 @@ impl<'a> Training<'a> {
                 true => tolerance / 100.0,
                 false => (change / 300.0).clamp(tolerance / 10.0, tolerance.max(1.0)),
             };
+            was_thorough = effort != Effort::Exact || enough <= tolerance;
             let steps = STEPS_IN_A_ROUND[usize::from(self.family.is_exact())];
             let top = climber.climb(
                 &Sample::all(&rows)?,

@@ -26,12 +26,17 @@ struct Series {
     rows: Array2<f64>,
     weights: Vec<f64>,
     clock: Clock,
+    /// The mean square of the residuals, and what the task's own effects would give.
+    spreads: [f64; 2],
 }
 
 /// A series under one path.
 struct Whitened {
     conditional: Conditional,
     log_weight: f64,
+    spreads: [f64; 2],
+    /// Those of the rough and the smooth part.
+    variances: [f64; 2],
 }
 
 impl Series {
@@ -49,11 +54,13 @@ impl Series {
             (&own.slice(s![.., -1]) - &z.dot(&parameters.mean), loadings.nrows());
         let entry = |(i, j)| if j < count { loadings[(j, i)] } else { residuals[i] };
         let weights = sites.iter().map(|site| site.weight).collect();
-        Self { rows: Array2::from_shape_fn((sites.len(), count + 1), entry), weights, clock }
+        let spreads = [residuals.pow2().sum(), loadings.pow2().sum()].map(|sum| sum / sites.len().max(1) as f64);
+Self { rows: Array2::from_shape_fn((sites.len(), count + 1), entry), weights, clock, spreads }
     }
 
     fn under(&self, path: Path) -> Result<Whitened> {
         let (mut rows, count) = (self.rows.clone(), self.rows.ncols() - 1);
+        let variances = [path.rough.variance, path.smooth.variance];
         let gains = Filter::new(path, count + 1).absorb(&self.clock, &self.weights, &mut rows);
         scale_rows(&mut rows, gains.precisions().map(f64::sqrt));
         let prior = Parameters {
@@ -62,14 +69,21 @@ impl Series {
         };
         Ok(Whitened {
             conditional: Conditional::new(&Block::new(rows), &prior)?,
-            log_weight: log_sum(gains.precisions()),
+            log_weight: log_sum(gains.precisions()), spreads: self.spreads, variances,
         })
     }
 }
 
 impl Whitened {
+    /// A young walk has not yet spread as far as it will. It is not charged for that, or it would lose to
+    /// trends that it does not have.
     fn log_likelihood(&self, noise: f64) -> f64 {
-        self.conditional.log_likelihood(noise) + self.log_weight / 2.0
+        let ([seen, own], [rough, smooth]) = (self.spreads, self.variances.map(|of| of * noise));
+        let cost = |rough: f64| {
+            let level = rough + smooth + own + noise;
+            (level.ln() + seen / level) / 2.0
+        };
+        self.conditional.log_likelihood(noise) + self.log_weight / 2.0 + cost(rough) - cost(rough.min(seen))
     }
 
     /// Its own likeliest noise, from near this one.
