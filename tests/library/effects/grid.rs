@@ -63,8 +63,7 @@ fn check(case: Case) {
     let mut fit = settings.fit(&tasks).unwrap();
     let drifts = fit.summary().drift.is_some();
     assert!(
-        fit.report().converged() && (drifts == case.drift || case.family == Family::Binary),
-        "{case:?}"
+        fit.report().converged() && (drifts == case.drift || case.family == Family::Binary), "{case:?}: {}", fit.summary()
     );
 
     // Task 0 is served again in two parts, and goes through a file on the way.

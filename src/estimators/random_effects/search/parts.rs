@@ -140,19 +140,31 @@ impl Calendar {
         Ok(helps)
     }
 
-    /// Whether `new` forecasts the latest rows better than `old`.
-    fn forecasts_better(
-        &self,
-        plan: &Plan<'_>,
-        new: &Training<'_>,
-        old: &Training<'_>,
-    ) -> Result<bool> {
-        let ahead = Some(self.ahead(new));
-        let loss = |of: &Training<'_>| -> Result<f64> {
-            let own =
-                of.forecasts(plan.simple(), ahead)?.iter().map(|each| of.log_loss(each)).sum();
-            Ok(plan.peers.totals([own])?[0])
-        };
-        Ok(loss(new)? < loss(old)?)
+    /// The log loss of forecasts of the latest rows.
+    fn loss(plan: &Plan<'_>, of: &Training<'_>, ahead: f64) -> Result<f64> {
+        let own = of.forecasts(plan.simple(), Some(ahead))?.iter().map(|each| of.log_loss(each)).sum();
+        Ok(plan.peers.totals([own])?[0])
+    }
+
+    fn forecasts_better(&self, plan: &Plan<'_>, new: &Training<'_>, old: &Training<'_>) -> Result<bool> {
+        let ahead = self.ahead(new);
+        Ok(Self::loss(plan, new, ahead)? < Self::loss(plan, old, ahead)?)
+    }
+
+    /// The likelihood looks one step ahead, and hardly tells how long a trend lasts. So the smooth part's
+    /// memory is halved, with the same look from close by, while forecasts further ahead clearly gain.
+    pub fn damp(&self, plan: &Plan<'_>, training: &mut Training<'_>) -> Result<()> {
+        let ahead = self.ahead(training);
+        let mut least = Self::loss(plan, training, ahead)?;
+        while let Some(path) = training.path.clone().filter(|path| path.smooth.memory > ahead) {
+            let smooth = Part { variance: path.smooth.variance / 8.0, memory: path.smooth.memory / 2.0 };
+            let trial = Training { path: Some(Path { smooth, ..path }), ..training.clone() };
+            let loss = Self::loss(plan, &trial, ahead)?;
+            if loss + PATH_MARGIN >= least {
+                break;
+            }
+            (*training, least) = (trial, loss);
+        }
+        Ok(())
     }
 }

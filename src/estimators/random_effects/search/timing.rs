@@ -27,14 +27,14 @@ struct Series {
     weights: Vec<f64>,
     clock: Clock,
     /// The mean square of the residuals, and what the task's own effects would give.
-    spreads: [f64; 2],
+    spreads: Option<[f64; 2]>,
 }
 
 /// A series under one path.
 struct Whitened {
     conditional: Conditional,
     log_weight: f64,
-    spreads: [f64; 2],
+    spreads: Option<[f64; 2]>,
     /// Those of the rough and the smooth part.
     variances: [f64; 2],
 }
@@ -55,6 +55,8 @@ impl Series {
         let entry = |(i, j)| if j < count { loadings[(j, i)] } else { residuals[i] };
         let weights = sites.iter().map(|site| site.weight).collect();
         let spreads = [residuals.pow2().sum(), loadings.pow2().sum()].map(|sum| sum / sites.len().max(1) as f64);
+// A count or an answer does not pin a level, so there the prior's width matters to forecasts.
+let spreads = training.family.discrete().is_none().then_some(spreads);
 Self { rows: Array2::from_shape_fn((sites.len(), count + 1), entry), weights, clock, spreads }
     }
 
@@ -78,12 +80,12 @@ impl Whitened {
     /// A young walk has not yet spread as far as it will. It is not charged for that, or it would lose to
     /// trends that it does not have.
     fn log_likelihood(&self, noise: f64) -> f64 {
-        let ([seen, own], [rough, smooth]) = (self.spreads, self.variances.map(|of| of * noise));
-        let cost = |rough: f64| {
-            let level = rough + smooth + own + noise;
-            (level.ln() + seen / level) / 2.0
-        };
-        self.conditional.log_likelihood(noise) + self.log_weight / 2.0 + cost(rough) - cost(rough.min(seen))
+        let [rough, smooth] = self.variances.map(|of| of * noise);
+        let credit = self.spreads.map_or(0.0, |[seen, own]| {
+            let cost = |level: f64| (level.ln() + seen / level) / 2.0;
+            cost(rough + smooth + own + noise) - cost(rough.min(seen) + smooth + own + noise)
+        });
+        self.conditional.log_likelihood(noise) + self.log_weight / 2.0 + credit
     }
 
     /// Its own likeliest noise, from near this one.
