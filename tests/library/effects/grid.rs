@@ -63,7 +63,9 @@ fn check(case: Case) {
     let mut fit = settings.fit(&tasks).unwrap();
     let drifts = fit.summary().drift.is_some();
     assert!(
-        fit.report().converged() && (drifts == case.drift || case.family == Family::Binary), "{case:?}: {}", fit.summary()
+        fit.report().converged() && (drifts == case.drift || case.family == Family::Binary),
+        "{case:?}: {}",
+        fit.summary()
     );
 
     // Task 0 is served again in two parts, and goes through a file on the way.
@@ -104,7 +106,9 @@ fn check(case: Case) {
         } else {
             again.log_likelihood() > fit.log_likelihood() - 0.05
         },
-        "{case:?}: {} after {}", again.log_likelihood(), fit.log_likelihood()
+        "{case:?}: {} after {}",
+        again.log_likelihood(),
+        fit.log_likelihood()
     );
 }
 

@@ -20,15 +20,23 @@ impl Calendar {
         training: &mut Training<'_>,
         climber: &mut Climber<'_, '_>,
     ) -> Result<bool> {
-        training.settle(plan.simple(), Effort::Rough, climber)?;
+        let before = training.settle(plan.simple(), Effort::Rough, climber)?.1.objective;
         training.measure_sizes()?;
         let (still, starts) = (training.clone(), self.first_paths(training.is_careful));
-        let none = starts[0].stretched([0.0; 3]);
-        let without =
-            Training { path: Some(none.clone()), ..still.clone() }.likelihood_under(&none)?;
-        let likelihood = self.fit((plan, training), starts, climber)?;
-        let mut helps =
-            likelihood > without + PATH_MARGIN && self.forecasts_better(plan, training, &still)?;
+        let gain = if training.family.discrete().is_some() {
+            // A dispersion that was fitted without a path has taken its variance, and must first make room.
+            let smooth = Part { variance: 1.0, memory: 4.0 * self.step };
+            training.path = Some(Path { smooth, ..starts[0].clone() });
+            training.settle(plan.simple(), Effort::Adapting, climber)?;
+            self.fit((plan, training), starts, climber)?;
+            before - training.settle(plan.simple(), Effort::Rough, climber)?.1.objective
+        } else {
+            let none = starts[0].stretched([0.0; 3]);
+            let without =
+                Training { path: Some(none.clone()), ..still.clone() }.likelihood_under(&none)?;
+            self.fit((plan, training), starts, climber)? - without
+        };
+        let mut helps = gain > PATH_MARGIN && self.forecasts_better(plan, training, &still)?;
         for &period in &self.periods {
             helps |= self.try_season((plan, training), period, climber)?;
         }
@@ -142,11 +150,17 @@ impl Calendar {
 
     /// The log loss of forecasts of the latest rows.
     fn loss(plan: &Plan<'_>, of: &Training<'_>, ahead: f64) -> Result<f64> {
-        let own = of.forecasts(plan.simple(), Some(ahead))?.iter().map(|each| of.log_loss(each)).sum();
+        let own =
+            of.forecasts(plan.simple(), Some(ahead))?.iter().map(|each| of.log_loss(each)).sum();
         Ok(plan.peers.totals([own])?[0])
     }
 
-    fn forecasts_better(&self, plan: &Plan<'_>, new: &Training<'_>, old: &Training<'_>) -> Result<bool> {
+    fn forecasts_better(
+        &self,
+        plan: &Plan<'_>,
+        new: &Training<'_>,
+        old: &Training<'_>,
+    ) -> Result<bool> {
         let ahead = self.ahead(new);
         Ok(Self::loss(plan, new, ahead)? < Self::loss(plan, old, ahead)?)
     }
@@ -157,7 +171,8 @@ impl Calendar {
         let ahead = self.ahead(training);
         let mut least = Self::loss(plan, training, ahead)?;
         while let Some(path) = training.path.clone().filter(|path| path.smooth.memory > ahead) {
-            let smooth = Part { variance: path.smooth.variance / 8.0, memory: path.smooth.memory / 2.0 };
+            let smooth =
+                Part { variance: path.smooth.variance / 8.0, memory: path.smooth.memory / 2.0 };
             let trial = Training { path: Some(Path { smooth, ..path }), ..training.clone() };
             let loss = Self::loss(plan, &trial, ahead)?;
             if loss + PATH_MARGIN >= least {

@@ -129,7 +129,10 @@ impl<'a> Training<'a> {
             // Where sites move, the objective need not fall steadily, and one small change may be chance.
             let was_near = self.family.is_exact() || change <= 30.0 * tolerance;
             (change, last) = ((objective - last).abs() / pace.part, objective);
-            let has_settled = was_near && was_thorough && change <= tolerance && rise <= LAST_RISE * looseness.sqrt();
+            let has_settled = was_near
+                && was_thorough
+                && change <= tolerance
+                && rise <= LAST_RISE * looseness.sqrt();
             let ending = match has_settled {
                 _ if is_cancelled || climber.control.is_cancelled() => Some(Termination::Cancelled),
                 true => Some(Termination::Converged),

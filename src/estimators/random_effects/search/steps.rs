@@ -129,7 +129,9 @@ fn on_best_scale<'a>(
         best = kept.training;
     }
     if let Some(calendar) = calendar {
-        if best.is_careful { calendar.damp(plan, &mut best)?; }
+        if best.is_careful {
+            calendar.damp(plan, &mut best)?;
+        }
         best.set_members(calendar.members.clone())?;
         if !best.family.is_exact() || best.levels.is_some() {
             best.settle(plan.simple(), Effort::Adapting, climber)?;

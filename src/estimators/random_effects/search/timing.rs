@@ -54,10 +54,16 @@ impl Series {
             (&own.slice(s![.., -1]) - &z.dot(&parameters.mean), loadings.nrows());
         let entry = |(i, j)| if j < count { loadings[(j, i)] } else { residuals[i] };
         let weights = sites.iter().map(|site| site.weight).collect();
-        let spreads = [residuals.pow2().sum(), loadings.pow2().sum()].map(|sum| sum / sites.len().max(1) as f64);
-// A count or an answer does not pin a level, so there the prior's width matters to forecasts.
-let spreads = training.family.discrete().is_none().then_some(spreads);
-Self { rows: Array2::from_shape_fn((sites.len(), count + 1), entry), weights, clock, spreads }
+        let spreads = [residuals.pow2().sum(), loadings.pow2().sum()]
+            .map(|sum| sum / sites.len().max(1) as f64);
+        // A count or an answer does not pin a level, so there the prior's width matters to forecasts.
+        let spreads = training.family.discrete().is_none().then_some(spreads);
+        Self {
+            rows: Array2::from_shape_fn((sites.len(), count + 1), entry),
+            weights,
+            clock,
+            spreads,
+        }
     }
 
     fn under(&self, path: Path) -> Result<Whitened> {
@@ -71,7 +77,9 @@ Self { rows: Array2::from_shape_fn((sites.len(), count + 1), entry), weights, cl
         };
         Ok(Whitened {
             conditional: Conditional::new(&Block::new(rows), &prior)?,
-            log_weight: log_sum(gains.precisions()), spreads: self.spreads, variances,
+            log_weight: log_sum(gains.precisions()),
+            spreads: self.spreads,
+            variances,
         })
     }
 }
