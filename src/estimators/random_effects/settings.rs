@@ -176,8 +176,8 @@ impl RandomEffects {
     }
 
     /// Whether each task may follow a path through its rows' [times](crate::geometry::Batch::with_times):
-    /// a smooth level, a rough one, and seasons. Each is kept only if it forecasts the tasks' latest rows
-    /// better. Default on for a table with a [`time_column`](crate::models::Table::time_column), and off
+    /// a smooth level, a rough one, and seasons. Each is kept only if the likelihood and forecasts of the
+    /// tasks' latest rows support it. Default on for a table with a [`time_column`](crate::models::Table::time_column), and off
     /// otherwise. A textbook fit has the smooth level alone, and the seasons that are named.
     #[must_use]
     pub fn drift(self, drift: bool) -> Self {

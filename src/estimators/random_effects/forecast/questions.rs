@@ -9,11 +9,13 @@ use crate::error::{Error, Result, ensure};
 use crate::estimators::Forecast;
 use crate::estimators::forecast::check_level;
 
+type Answer<'a> = Box<dyn Fn(Question<'_>) -> Result<Array2<f64>> + 'a>;
+
 /// Checked rows, and whoever answers for them.
 pub struct Asked<'a> {
     population: &'a Population,
     x: Batch<'a>,
-    answer: Box<dyn Fn(Question<'_>) -> Result<Array2<f64>> + 'a>,
+    answer: Answer<'a>,
 }
 
 impl<'a> Asked<'a> {

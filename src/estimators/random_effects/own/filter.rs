@@ -90,10 +90,8 @@ impl Filter {
         let (mut moves, mut steps) = (Vec::<Move>::new(), Vec::with_capacity(weights.len()));
         for (i, &weight) in weights.iter().enumerate() {
             let gap = clock.times[i] - std::mem::replace(&mut self.time, clock.times[i]);
-            let mut place = moves.len();
-            for k in place.saturating_sub(REMEMBERED)..place {
-                place = if moves[k].gap == gap { k } else { place };
-            }
+            let mut latest = (0..moves.len()).rev().take(REMEMBERED);
+            let place = latest.find(|&k| moves[k].gap == gap).unwrap_or(moves.len());
             if place == moves.len() {
                 moves.push(self.path.over(gap));
             }

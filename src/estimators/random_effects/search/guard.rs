@@ -88,7 +88,8 @@ pub fn weigh(
         1.0
     };
     let stride = (count as usize).div_ceil(MOST_TASKS).max(of_rows as usize).max(1);
-    let is_taken = |case: &&(usize, usize)| training.members[case.1].rank / FOLDS % stride == 0;
+    let is_taken =
+        |case: &&(usize, usize)| (training.members[case.1].rank / FOLDS).is_multiple_of(stride);
     let cases: Vec<_> = cases.iter().filter(is_taken).collect();
     let table = |case: usize| -> Result<Array2<f64>> {
         let &(fold, k) = cases[case];

@@ -36,7 +36,8 @@ impl Calendar {
                 Training { path: Some(none.clone()), ..still.clone() }.likelihood_under(&none)?;
             self.fit((plan, training), starts, climber)? - without
         };
-        let mut helps = gain > PATH_MARGIN && self.forecasts_better(plan, training, &still)?;
+        // The latest rows of short tasks are too few to overrule the likelihood by a little.
+        let mut helps = gain > PATH_MARGIN && self.lead(plan, training, &still)? > -PATH_MARGIN;
         for &period in &self.periods {
             helps |= self.try_season((plan, training), period, climber)?;
         }
@@ -141,7 +142,7 @@ impl Calendar {
         // The common season's coefficients were fitted, and gain about a half each by chance.
         let margin =
             PATH_MARGIN + (trial.design.shared() as f64 - training.design.shared() as f64) / 2.0;
-        let helps = is_named || (gain > margin && self.forecasts_better(plan, &trial, training)?);
+        let helps = is_named || (gain > margin && self.lead(plan, &trial, training)? > 0.0);
         if helps {
             *training = trial;
         }
@@ -155,14 +156,10 @@ impl Calendar {
         Ok(plan.peers.totals([own])?[0])
     }
 
-    fn forecasts_better(
-        &self,
-        plan: &Plan<'_>,
-        new: &Training<'_>,
-        old: &Training<'_>,
-    ) -> Result<bool> {
+    /// By how much `new` forecasts them better than `old`.
+    fn lead(&self, plan: &Plan<'_>, new: &Training<'_>, old: &Training<'_>) -> Result<f64> {
         let ahead = self.ahead(new);
-        Ok(Self::loss(plan, new, ahead)? < Self::loss(plan, old, ahead)?)
+        Ok(Self::loss(plan, old, ahead)? - Self::loss(plan, new, ahead)?)
     }
 
     /// The likelihood looks one step ahead, and hardly tells how long a trend lasts. So the smooth part's

@@ -232,7 +232,7 @@ fn fit_shape<'a>(
 ) -> Result<Fitted<'a>> {
     // A noise that is held, or on its floor, leaves the restriction nothing to correct.
     let is_held = training.family.discrete().is_none() && stage.shape.noise.is_some();
-    training.is_restricted &= !is_held && !(stage.is_exact() && training.has_fixed_rows());
+    training.is_restricted &= !(is_held || (stage.is_exact() && training.has_fixed_rows()));
     let (sample, shape) = (Sample::all(&stage.compressed)?, stage.shape);
     let from = choice.fit().unwrap_or(stage.start(&training));
     let start = || reshape(&sample, from, shape);

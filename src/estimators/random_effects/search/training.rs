@@ -196,7 +196,7 @@ impl<'a> Training<'a> {
 
     /// Runs of tasks that have about this many rows.
     pub fn batches(&self, rows: usize) -> Vec<Range<usize>> {
-        let (mut batches, mut held) = (vec![0..0], 0);
+        let (mut batches, mut held) = (Vec::from([Range::default()]), 0);
         for (k, member) in self.members.iter().enumerate() {
             if held >= rows {
                 (held, _) = (0, batches.push(k..k));
