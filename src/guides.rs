@@ -6,11 +6,17 @@
 #[doc = include_str!("../docs/guides/forecasts.md")]
 pub mod forecasts {}
 
+#[doc = include_str!("../docs/guides/curves.md")]
+pub mod curves {}
+
 #[doc = include_str!("../docs/guides/families.md")]
 pub mod families {}
 
 #[doc = include_str!("../docs/guides/structure.md")]
 pub mod structure {}
+
+#[doc = include_str!("../docs/guides/time.md")]
+pub mod time {}
 
 #[doc = include_str!("../docs/guides/monitor.md")]
 pub mod monitor {}

@@ -5,7 +5,7 @@
 //! | to | start at |
 //! |---|---|
 //! | forecast for a new customer, patient or store | [`RandomEffects`](estimators::RandomEffects) |
-//! | do so from named columns, or for yes/no targets and counts | [`Table`](models::Table), [`Family`](models::Family) |
+//! | do so with curves, groupings and seasons, or for yes/no targets, counts and grades | [`Table`](models::Table), [`Family`](models::Family) |
 //! | watch sensors for faults, and fill their gaps | [`Monitor`](online::Monitor) |
 //! | fill a table's gaps, or recommend from ratings or clicks | [`Completion`](completion::Completion), [`Clicks`](completion::Clicks) |
 //! | track a stream's subspace | [`Portfolio`](online::Portfolio) |

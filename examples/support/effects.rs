@@ -113,7 +113,7 @@ pub fn remark_on_fit(method: &str, fit: &RandomEffectsFit) {
     for grouping in summary.groupings.iter().filter(|grouping| grouping.is_nested) {
         let name = &grouping.name;
         remark(format!(
-            "{method}: the labels of {name:?} mean something else in each task, so it is nested"
+            "{method}: the levels of {name:?} have effects of their own in each task, as if nested"
         ));
     }
     for warning in summary.warnings {
@@ -143,8 +143,10 @@ pub fn save_summary(path: &Path, fit: &RandomEffectsFit) -> Result<()> {
     for (pair, &cut) in summary.values.windows(2).zip(&summary.cuts) {
         lines.push(line(&format!("(cut {}|{})", pair[0], pair[1]), &[Some(cut)]));
     }
-    for FactorSummary { name, sd, slopes, .. } in &summary.groupings {
-        lines.push(spread(name, Some(*sd)));
+    for FactorSummary { name, sd, slopes, is_nested, .. } in &summary.groupings {
+        let is_twice = summary.groupings.iter().filter(|other| other.name == *name).count() > 1;
+        let within = if *is_nested && is_twice { " (within tasks)" } else { "" };
+        lines.push(spread(&format!("{name}{within}"), Some(*sd)));
         lines.extend(
             slopes.iter().map(|(column, sd)| spread(&format!("{name}:{column}"), Some(*sd))),
         );

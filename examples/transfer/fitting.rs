@@ -62,7 +62,8 @@ impl Method {
             ),
             _ if !arguments.model.factor.is_empty() && !self.is_naive() => {
                 return Err(
-                    "this method cannot model a second factor; compare it without --factor".into(),
+                    "this method cannot model a further grouping; compare it without --factor"
+                        .into(),
                 );
             }
             // The naive forecasts come with the forward score of any fit, and this is the cheapest.

@@ -12,7 +12,7 @@ pub fn on_drift(fit: &RandomEffectsFit, tasks: &Tasks, arguments: &Arguments) {
     if arguments.model.time.is_some() && !arguments.model.no_drift && fit.summary().drift.is_none()
     {
         remark(format!(
-            "random-effects: drift was tried and left out of the fit to {} rows, since it did not forecast their latest ones better",
+            "random-effects: drift was tried and left out of the fit to {} rows, since they did not support it",
             tasks.rows()
         ));
     }
@@ -43,7 +43,7 @@ pub fn on_coverage<'a>(scores: impl Iterator<Item = (&'a str, &'a Score)>, argum
     for (name, score) in scores {
         let Some(coverage) = low_coverage(score) else { continue };
         let advice = match arguments.model.time {
-            Some(_) => "; if the trend bends, add a feature for that, or transform the target",
+            Some(_) => "; the latest rows may break with their past",
             None => "",
         };
         remark(format!(

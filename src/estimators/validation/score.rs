@@ -292,6 +292,7 @@ impl Comparison {
         let standing = match self.is_beaten() {
             true => "better than",
             false if -self.gain > 2.0 * self.standard_error || self.gain < -1.0 => "worse than",
+            false if own.tasks.len() == 1 => "one task is too few to test it against",
             false => "not clearly different from",
         };
         format!(

@@ -257,3 +257,17 @@ fn a_few_loud_tasks_choose_neither_a_curve_nor_a_scale() {
     let summary = judge(RandomEffects::new(), &data).0.summary();
     assert!(summary.curves.is_empty() && summary.scale == Scale::Plain, "{summary}");
 }
+
+#[test]
+fn growth_that_slows_is_forecast_to_go_on_slowly_with_an_honest_interval() {
+    let rng = &mut rng(12);
+    let (sizes, noise) = (normal(20, rng), normal(180, rng));
+    let (ids, age) = (Vec::from_iter((0..180).map(|i| i / 9)), |i: usize| (1 + i % 9) as f64);
+    let height = |i: usize| (60.0 + 3.0 * sizes[i / 9]) * (1.0 - (-age(i) / 4.0).exp());
+    let y = Array1::from_shape_fn(180, height) + noise * 0.3;
+    let table = |rows: &[usize]| Table::new().number("age", each(rows, age));
+    let (_, found, rows) = split_fit(&RandomEffects::new(), &table, (&y, &ids), |i| age(i) < 9.0);
+    // The average slope would overshoot by over 3.
+    let error = rms(&(&found.mean - pick(&y, &rows)));
+    assert!(error < 1.5 && covered(&found, &pick(&y, &rows)) >= 0.8, "{error}: {found:?}");
+}

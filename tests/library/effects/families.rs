@@ -362,3 +362,23 @@ fn a_target_that_does_not_suit_is_refused_at_its_row() {
             .contains("at row 1")
     );
 }
+
+#[test]
+fn a_table_of_frequencies_gets_the_default_fit_of_its_rows() {
+    // In each of four tasks, three cells of 100 answers have about 30, 50 and 70 yeses.
+    let (x, y) = (
+        Array2::from_shape_fn((24, 1), |(i, _)| (i / 2 % 3) as f64),
+        Array1::from_shape_fn(24, |i| (i % 2) as f64),
+    );
+    let yeses = |i: usize| 27.0 + 20.0 * x[(i, 0)] + 2.0 * (i / 6) as f64;
+    let weights =
+        Array1::from_shape_fn(24, |i| if i % 2 == 1 { yeses(i) } else { 100.0 - yeses(i) });
+    let ids = Vec::from_iter((0..24).map(|i| i / 6));
+    let tasks = Tasks::from_rows(Batch::new(&x).unwrap().with_weights(&weights).unwrap(), &y, &ids)
+        .unwrap();
+    for family in [Family::Binary, Family::Ordinal] {
+        let fit = RandomEffects::new().family(family).fit(&tasks).unwrap();
+        let errors = fit.predict(&x, &ids).unwrap() - Array1::from_shape_fn(24, yeses) / 100.0;
+        assert!(largest(&errors) < 0.04 && fit.outliers(&tasks).unwrap().is_empty(), "{errors}");
+    }
+}

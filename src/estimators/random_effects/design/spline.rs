@@ -2,9 +2,9 @@
 //!
 //! Their coefficients are penalised by second differences, and a little by first ones. That prior is
 //! turned into uncorrelated columns, the smoothest and widest first. Outside the training range they
-//! stay as they were at its ends, so only the line goes on.
+//! go on as they ended and level off, so that far out only the line goes on.
 
-use ndarray::{Array2, s};
+use ndarray::{Array1, Array2, s};
 
 use crate::error::Result;
 use crate::estimators::random_effects::rows::TaskRows;
@@ -143,9 +143,33 @@ impl Spline {
         Ok((kept > 0).then_some(Self { feature, knots, skew, map, variances }))
     }
 
-    /// The columns at these values. Those of a gap are 0, their mean.
-    pub fn at(&self, values: impl ExactSizeIterator<Item = Option<f64>>) -> Array2<f64> {
+    fn within(&self, values: impl ExactSizeIterator<Item = Option<f64>>) -> Array2<f64> {
         product(raw((&self.knots, self.skew), values).view(), self.map.view())
+    }
+
+    /// What the columns gain past the end of the training range, if x lies there.
+    pub fn beyond(&self, x: f64) -> Option<Array1<f64>> {
+        /// The slope is that over this share of the range, and lasts for about twice as far.
+        const LAST: f64 = 0.2;
+        let (low, high) = (self.knots[0], self.knots[self.knots.len() - 1]);
+        if (low..=high).contains(&x) {
+            return None;
+        }
+        let end = x.clamp(low, high);
+        let back = (LAST * (high - low)).copysign(x - end);
+        let ends = self.within([Some(end), Some(end - back)].into_iter());
+        Some((&ends.row(0) - &ends.row(1)) * 2.0 * ((x - end) / back / 2.0).tanh())
+    }
+
+    /// The columns at these values. Those of a gap are 0, their mean.
+    pub fn at(&self, values: impl ExactSizeIterator<Item = Option<f64>> + Clone) -> Array2<f64> {
+        let mut columns = self.within(values.clone());
+        for (mut row, x) in columns.rows_mut().into_iter().zip(values) {
+            if let Some(gain) = x.and_then(|x| self.beyond(x)) {
+                row += &gain;
+            }
+        }
+        columns
     }
 
     pub fn columns(&self, rows: &TaskRows) -> Array2<f64> {

@@ -144,6 +144,17 @@ impl Design {
         whole
     }
 
+    /// The variance that row i's predictor gains past the ends of the curves, which have these `shared`
+    /// coefficients. No row says how a bend goes on, so it is in doubt by half of its own size.
+    pub fn doubt_beyond(&self, rows: &TaskRows, i: usize, shared: &Array1<f64>) -> f64 {
+        let of_curve = |(basis, columns): (&Basis, Range<usize>)| {
+            let spline = basis.spline()?;
+            let gain = spline.beyond(rows.value(i, spline.feature)?)?;
+            Some((gain * shared.slice(s![columns])).pow2().sum() / 4.0)
+        };
+        self.blocks().filter_map(of_curve).sum()
+    }
+
     /// The variance that a row's predictor gains where it lacks the column that begins at standard
     /// `feature`. `square` gives the mean square of a combination of the p own coefficients, and `shared`
     /// are the q others.

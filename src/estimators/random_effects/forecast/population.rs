@@ -210,7 +210,7 @@ impl Population {
         ensure::finite(TOO_FAR, [&rows.marks.iter().enumerate().map(energy).sum()]).map(|()| rows)
     }
 
-    /// Rows to learn from that are checked and have weight. Their gaps get the population's variance.
+    /// Rows to learn from that are checked and have weight. Gaps, and values past a curve's ends, add variance.
     pub fn standard(&self, x: Batch<'_>, y: &[f64]) -> TaskRows {
         let mut rows = self.design.rows(x, |i| y[i]);
         let (mut known, mut root) = (std::collections::HashMap::new(), None);
@@ -226,6 +226,9 @@ impl Population {
                     .or_insert_with(|| self.design.gap_variance(j, &square, &self.coefficients))
             };
             mark.apart.variance = gaps.iter().map(variance).sum();
+        }
+        for i in 0..rows.len() {
+            rows.marks[i].apart.variance += self.design.doubt_beyond(&rows, i, &self.coefficients);
         }
         rows
     }

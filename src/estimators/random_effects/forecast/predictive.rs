@@ -113,7 +113,9 @@ impl<'a> Predictive<'a> {
                 population.design.gap_variance(j, &square, &population.coefficients)
             });
             let apart = Marginal {
-                variance: mark.apart.variance + rows.gaps(i).iter().map(gap).sum::<f64>(),
+                variance: mark.apart.variance
+                    + rows.gaps(i).iter().map(gap).sum::<f64>()
+                    + population.design.doubt_beyond(rows, i, &population.coefficients),
                 ..mark.apart
             };
             let row = |k: usize| {

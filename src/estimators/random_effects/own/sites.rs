@@ -105,7 +105,9 @@ impl Rules<'_> {
 
     /// How far a row lies from its cavity, and the variance that is expected of that.
     pub fn surprise(&self, mark: &Mark, cavity: Marginal) -> (f64, f64) {
-        let alone = self.family.first_site(mark);
+        // Such a family's weight counts copies of the row, and a copy is no stranger for having others.
+        let weight = self.family.discrete().map_or(mark.weight, |_| mark.weight.min(1.0));
+        let alone = self.family.first_site(&Mark { weight, ..*mark });
         (alone.target - cavity.mean, cavity.variance + self.noise * self.scale / alone.weight)
     }
 

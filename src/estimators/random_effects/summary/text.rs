@@ -73,8 +73,11 @@ impl fmt::Display for Summary {
         const MOST_LOADINGS: usize = 6;
         writeln!(
             f,
-            "Random effects, {} family: {} tasks, {} rows",
-            self.family, self.tasks, self.rows
+            "Random effects, {} family: {} task{}, {} rows",
+            self.family,
+            self.tasks,
+            if self.tasks == 1 { "" } else { "s" },
+            self.rows
         )?;
         writeln!(
             f,
