@@ -77,11 +77,11 @@ impl Survey<'_> {
         let [weight, rows] = self.peers.totals([weight, lines.len() as f64])?;
         let standardized =
             standardize.unwrap_or_else(|| (is_table && are_long(&own, rows)) || are_mixed(&own));
-        let mut common = all.unit();
+        let mut common = all.unit(rows);
         if all.count < FEWEST && common.scale == 0.0 {
             common.scale = if all.center == 0.0 { 1.0 } else { all.center.abs() };
         }
-        let unit = |own: &Summary| match own.unit() {
+        let unit = |own: &Summary| match own.unit(rows) {
             _ if !standardized || own.count == 0.0 => common,
             unit if unit.scale == 0.0 && own.count < FEWEST => Unit { scale: common.scale, ..unit },
             unit => unit,
@@ -163,16 +163,23 @@ impl Survey<'_> {
 const FEWEST: f64 = 3.0;
 
 impl Summary {
-    /// An end is a bound if values pile up at it.
-    fn unit(&self) -> Unit {
+    /// An end is a bound if values pile up at it. So is 0, if none is negative in a column that 70% of
+    /// these rows have. One that few have may be seen only when it is high.
+    fn unit(&self, rows: f64) -> Unit {
         const PILE: f64 = 0.01;
+        const MANY: f64 = 20.0;
+        let floor = if self.low >= 0.0 && self.count >= MANY.max(0.7 * rows) {
+            0.0
+        } else {
+            f64::NEG_INFINITY
+        };
         let end = |ties: f64, end: f64, none: f64| {
             if ties >= FEWEST.max(PILE * self.count) { end } else { none }
         };
         Unit {
             center: self.center,
             scale: if is_rounding(self.scale, self.center) { 0.0 } else { self.scale },
-            low: end(self.ties[0], self.low, f64::NEG_INFINITY),
+            low: end(self.ties[0], self.low, floor),
             high: end(self.ties[1], self.high, f64::INFINITY),
         }
     }
@@ -192,7 +199,11 @@ fn are_mixed(columns: &[Summary]) -> bool {
     const OF_CENTERS: f64 = 5.0;
     /// Shorter columns measure their scale too roughly.
     const LEAST: f64 = 8.0;
-    let long = || columns.iter().filter(|own| own.count >= LEAST && own.unit().scale > 0.0);
+    let long = || {
+        columns.iter().filter(|own| {
+            own.count >= LEAST && !is_rounding(own.scale, own.center) && own.scale > 0.0
+        })
+    };
     let logarithms: ndarray::Array1<f64> = long().map(|own| own.scale.ln()).collect();
     let Some(typical) = logarithms.mean().map(f64::exp) else { return false };
     let centers: ndarray::Array1<f64> = long().map(|own| own.center / typical).collect();

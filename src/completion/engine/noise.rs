@@ -50,13 +50,16 @@ pub(super) struct Tally {
     /// The cells that are not wild, and their squared errors over their variances.
     pub tame: f64,
     pub tame_squares: f64,
+    /// The shares of the cells that lie just at their column's centre.
+    pub tied: f64,
 }
 
 impl Tally {
-    pub const WIDTH: usize = 5;
+    pub const WIDTH: usize = 6;
 
     pub fn add_to(self, out: &mut [f64]) {
-        let terms = [self.information, self.excess, self.density, self.tame, self.tame_squares];
+        let terms =
+            [self.information, self.excess, self.density, self.tame, self.tame_squares, self.tied];
         out.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
     }
 
@@ -67,6 +70,7 @@ impl Tally {
             density: sums[2],
             tame: sums[3],
             tame_squares: sums[4],
+            tied: sums[5],
         }
     }
 }
@@ -128,6 +132,7 @@ impl Noise {
                 counted *= t.weight(square);
                 tails.add(1.0 + square / t.degrees);
                 tally.tame += f64::from(square <= t.wild);
+                tally.tied += share * f64::from(entry.value.powi(2) < LEAST_NOISE);
                 tally.tame_squares += if square <= t.wild { square } else { 0.0 };
             } else {
                 tally.density -= square / 2.0;
@@ -142,8 +147,12 @@ impl Noise {
 
     /// A column's next variance. With error bars, this is one step toward the best.
     pub(super) fn shrunk(&self, tally: &Tally) -> f64 {
+        /// Where most values tie, a t would take all others for wild, and claim to be certain. Such a
+        /// column keeps this share of its variance as noise.
+        const OF_TIES: f64 = 0.5;
+        let least = if 2.0 * tally.tied > tally.information { OF_TIES } else { LEAST_NOISE };
         ((tally.excess + self.strength * self.common) / (tally.information + self.strength))
-            .max(LEAST_NOISE)
+            .max(least)
     }
 
     /// Refits all variances. `varies` says which columns are not constant.

@@ -73,9 +73,12 @@ impl Inputs {
     ) {
         let Reading { filled, expected, sd, .. } = reading;
         if let Some(season) = &mut self.season {
+            // A gap's cycle follows its estimate, or it would fall out of step with its neighbours'.
+            let mut whole = plain.row.clone();
+            gaps.iter().for_each(|&j| whole[j] = expected[j]);
             season.add(expected, 1.0, &plain.waves);
             if learn {
-                season.follow(&plain.row, &plain.waves);
+                season.follow(&whole, &plain.waves);
             }
         }
         for counter in &mut self.counters {

@@ -84,7 +84,9 @@ impl Monitor {
         let closed = self.events.advance(time, alarm, tuning);
         let mut reading =
             Reading { score: verdict.score, blame, filled: raw, sd, expected, closed };
-        self.inputs.advance(&plain, &step.belief.gaps, &mut reading, !self.frozen && score <= 1.0);
+        // The cycles move together or not at all, and a still sensor's estimate may have followed its fault.
+        let teaches = !self.frozen && !reading.is_alarm();
+        self.inputs.advance(&plain, &step.belief.gaps, &mut reading, teaches);
         self.filter.advance(&plain.row, step.belief, &*self.normal.model, tuning);
         let stretch = (self.scorer.peaks.rows >= tuning.echo).then(|| {
             let distances = self.anchors.distances.clone();

@@ -217,3 +217,18 @@ fn a_column_that_is_seen_only_in_high_rows_is_not_shifted() {
         assert!(error(&fit, &seen, &truth) < 0.3, "{}", error(&fit, &seen, &truth));
     }
 }
+
+#[test]
+fn a_column_of_rare_ones_is_never_certain_and_a_positive_one_never_negative() {
+    let rng = &mut rng(21);
+    let mut table = normal((300, 1), rng).dot(&normal((1, 6), rng)) + normal((300, 6), rng) * 0.3;
+    table.column_mut(0).mapv_inplace(|_| f64::from(rng.random_bool(0.08)));
+    let hidden = table.column(2).to_owned();
+    table.column_mut(1).assign(&(&hidden / hidden.std(0.0)).exp());
+    let table = with_gaps(&table, 0.2, rng);
+    for robust in [false, true] {
+        let fit = Completion::new().robust(robust).fit(&table).unwrap();
+        assert!((0.1..0.4).contains(&fit.noise()[0]), "{}", fit.noise());
+        assert!(fit.fill(&table).unwrap().column(1).iter().all(|&value| value >= 0.0));
+    }
+}

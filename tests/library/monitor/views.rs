@@ -186,6 +186,21 @@ fn a_cycle_is_found_and_a_day_without_it_is_an_alarm() {
 }
 
 #[test]
+fn a_sensor_that_comes_back_is_still_in_step_with_the_cycle_of_the_others() {
+    for seed in 0..3 {
+        let (mut load, mut rows) = (slow(0.8, seed), normal((1800, 5), &mut rng(seed + 20)) * 0.2);
+        for (t, mut row) in rows.rows_mut().into_iter().enumerate() {
+            row += load(t) + 2.0 * (TAU * t as f64 / 96.0).sin();
+        }
+        for fault in [f64::NAN, rows[(1199, 2)]] {
+            rows.slice_mut(s![1200..1300, 2]).fill(fault);
+            let alarms = Run::of(&Monitor::builder().season([96.0]), &rows, 800).alarms(1320..1800);
+            assert!(alarms < 0.05, "{seed}, {fault}: {alarms}");
+        }
+    }
+}
+
+#[test]
 fn noise_is_an_alarm_in_the_rows_where_it_happens_to_be_small_too() {
     let mut rows = beside(slow(0.5, 5), 12);
     rows.slice_mut(s![FAULT, 5]).scaled_add(5.0, &normal(200, &mut rng(12)));
