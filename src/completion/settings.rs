@@ -220,7 +220,7 @@ impl Completion {
             .iter()
             .try_for_each(|own| self.budget.admit_square(own.width(), "use fewer features"))?;
 
-        let survey = Survey { lines: &lines, robust: self.robust, peers };
+        let survey = Survey { lines: &lines, other_rows: 0, robust: self.robust, peers };
         let units = survey.units(d + 1, self.standardize, cells.is_table)?;
         units.apply(&mut lines);
         let features = [

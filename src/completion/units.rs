@@ -62,6 +62,8 @@ struct Summary {
 #[derive(Clone, Copy)]
 pub(super) struct Survey<'a> {
     pub lines: &'a Lines,
+    /// How many rows the matrix has beside those.
+    pub other_rows: usize,
     pub robust: bool,
     pub peers: Peers<'a>,
 }
@@ -74,7 +76,7 @@ impl Survey<'_> {
         let lines = self.lines;
         let weight =
             lines.weights.as_ref().map_or(lines.values.len() as f64, |all| all.iter().sum());
-        let [weight, rows] = self.peers.totals([weight, lines.len() as f64])?;
+        let [weight, rows] = self.peers.totals([weight, (lines.len() + self.other_rows) as f64])?;
         let standardized =
             standardize.unwrap_or_else(|| (is_table && are_long(&own, rows)) || are_mixed(&own));
         let mut common = all.unit(rows);

@@ -55,6 +55,7 @@ impl CompletionFit {
         if self.units.standardized && d > known && !newer.values.is_empty() {
             let survey = Survey {
                 lines: &newer,
+                other_rows: row_ids.len() - newer.len(),
                 robust: self.model.noise.robust.is_some(),
                 peers: Peers::NONE,
             };
