@@ -143,7 +143,7 @@ fn rows() -> Result<()> {
     header(&["model", "rows", "seconds", "MB", "ten times the rows: time", "memory (target 12)"]);
     let settings = RandomEffects::new();
     for (name, settings, make, tasks) in [
-        ("second factor", settings.clone(), crossed as fn(usize) -> _, 3000),
+        ("a grouping", settings.clone(), crossed as fn(usize) -> _, 3000),
         ("drift", settings.drift(true), drifting, 500),
     ] {
         let (small, large) = (make(tasks)?, make(10 * tasks)?);

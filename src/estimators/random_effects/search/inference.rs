@@ -64,13 +64,21 @@ fn inferences(
     let scales = information.diag().mapv(|own| if own > 0.0 { own.sqrt().recip() } else { 0.0 });
     let pull = root.dot(&(&solved.priors.ridge * (&solved.priors.present + &solved.dense.step)));
     let all: Vec<&Stratum> = strata.tasks.iter().chain(strata.groupings.iter().flatten()).collect();
-    let infer = |weights: Array1<f64>| {
-        // A contrast c is determined if it lies in the information's span: G G^+ c = c.
-        let missed = seen
-            .as_ref()
-            .map(|seen| (information.dot(&seen.dot(&weights.dot(seen))) - &weights) * &scales);
-        let (size, along) = (length(&(&weights * &scales)), root.slice(s![.., ..p]).dot(&weights));
-        (size > 0.0 && missed.is_none_or(|missed| length(&missed) <= 1e-4 * size)).then(|| {
+    let weights = contrasts(scaling, training.design.schema.as_ref()).flat_map(|of| of.weights);
+    let weights: Vec<f64> = weights.collect();
+    let weights =
+        Array2::from_shape_vec((weights.len() / p.max(1), p), weights).expect("whole rows");
+    // A contrast c is determined if it lies in the information's span: G G^+ c = c.
+    let missed = seen.map(|seen| {
+        let back = product(seen.t(), information.view());
+        (product(product(weights.view(), seen.view()).view(), back.view()) - &weights) * &scales
+    });
+    let alongs = product(weights.view(), root.slice(s![.., ..p]).t());
+    let infer = |k: usize| {
+        let (size, along) = (length(&(&weights.row(k) * &scales)), alongs.row(k).to_owned());
+        let is_determined =
+            missed.as_ref().is_none_or(|missed| length(missed.row(k)) <= 1e-4 * size);
+        (size > 0.0 && is_determined).then(|| {
             let [freedom, bias] = of_combination(&all, &along, strata.noise);
             Inference {
                 error: length(&along),
@@ -81,9 +89,7 @@ fn inferences(
             }
         })
     };
-    Ok(contrasts(scaling, training.design.schema.as_ref())
-        .map(|contrast| infer(contrast.weights.into()))
-        .collect())
+    Ok((0..weights.nrows()).map(infer).collect())
 }
 
 /// The same under the model that errors are taken from, if that is another.

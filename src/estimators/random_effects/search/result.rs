@@ -8,6 +8,7 @@ use super::rounds::Outcome;
 use super::selection::Choice;
 use super::sweep::Depth;
 use super::training::Training;
+use super::tuning::DENSE_WIDTH;
 use super::warm::Carry;
 use super::{guard, inference};
 use crate::control::{FitReport, Termination};
@@ -114,7 +115,9 @@ pub fn assemble(
         training.calibrate(&training.forecasts(shape, None)?)?;
     }
     let width = training.design.own() + training.design.shared();
-    let depth = if admit_dense(settings, width).is_ok() { Depth::Errors } else { Depth::Round };
+    // Far fewer rows than columns determine no mean, and finding that out would cost the columns' cube.
+    let has_errors = admit_dense(settings, width).is_ok() && width <= 3 * rows.max(DENSE_WIDTH);
+    let depth = if has_errors { Depth::Errors } else { Depth::Round };
     let solved = training.solve(shape, depth, Some(&compressed))?;
     let (uncertainty, doubts) =
         inference::uncertainty((plan, &training), (shape, &solved), climber)?;
