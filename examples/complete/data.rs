@@ -11,10 +11,10 @@ use subspaces::geometry::Batch;
 use subspaces::io::{self, Source, Triplets};
 
 use crate::Arguments;
-use crate::support::bars;
 use crate::support::cells::{Matrix, NO_BAR};
 use crate::support::cli::{self, Result};
 use crate::support::reading::title;
+use crate::support::{bars, wide_bars};
 
 pub struct Data {
     pub matrix: Matrix,
@@ -114,7 +114,7 @@ fn wide(mut source: Source, arguments: &Arguments) -> Result<Data> {
         .roles
         .sd
         .as_ref()
-        .map(|path| bars::read(&reader, Path::new(path), &names, &x))
+        .map(|path| wide_bars::read(&reader, Path::new(path), &names, &x))
         .transpose()?;
     let blanks = x.mapv(|value| if value.is_nan() { 0.0 } else { f64::NAN });
     let (known, gaps) = (Batch::with_gaps(&x)?, Batch::with_gaps(&blanks)?);

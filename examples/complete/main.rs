@@ -13,6 +13,7 @@ mod support {
     pub mod progress;
     pub mod reading;
     pub mod watch;
+    pub mod wide_bars;
 }
 
 use std::collections::HashSet;

@@ -9,7 +9,7 @@ use crate::data::{Block, Data, Gap};
 use crate::resume::Resumption;
 use crate::support::cli::{self, Result};
 use crate::support::sketches::{self, AnySketch, Components};
-use crate::support::{bars, methods, progress, rank, watch};
+use crate::support::{methods, progress, rank, watch, wide_bars};
 use crate::{Arguments, Method, Rank};
 
 /// The flags, with their defaults filled in.
@@ -109,7 +109,8 @@ impl<'a> Job<'a> {
                 if let Some(path) = sd {
                     let (reader, names) =
                         (reading.reader().aside(label), self.data.names().unwrap_or_default());
-                    block.sds = Some(bars::read(&reader, path, &names, block.dense(reading)?)?);
+                    block.sds =
+                        Some(wide_bars::read(&reader, path, &names, block.dense(reading)?)?);
                 }
                 block
             }

@@ -17,6 +17,7 @@ mod support {
     pub mod reading;
     pub mod sketches;
     pub mod watch;
+    pub mod wide_bars;
 }
 
 use std::path::PathBuf;
