@@ -236,7 +236,8 @@ fn ahead_scores_the_latest_rows_by_date_beside_the_last_value() {
             format!("transfer f.csv --time day --family robust --method random-effects {flags}");
         folder.table(&line).get("random-effects", "rmse")
     };
-    assert!(robust("") < robust("--no-drift") / 2.0);
+    // Tasks' own curves can follow a wave too, so the baseline has none.
+    assert!(robust("") < robust("--no-drift --curves none") / 2.0);
 }
 
 #[test]
