@@ -271,3 +271,13 @@ fn growth_that_slows_is_forecast_to_go_on_slowly_with_an_honest_interval() {
     let error = rms(&(&found.mean - pick(&y, &rows)));
     assert!(error < 1.5 && covered(&found, &pick(&y, &rows)) >= 0.8, "{error}: {found:?}");
 }
+
+#[test]
+fn past_the_range_a_tasks_own_bend_is_in_doubt_too() {
+    let (ids, at) = (Vec::from_iter((0..300).map(|i| i / 15)), |i: usize| (i % 15) as f64);
+    let waves = Array1::from_shape_fn(300, |i| ((i / 15) as f64 + 0.3 * at(i)).sin());
+    let y = waves + normal(300, &mut rng(13)) * 0.01;
+    let table = |rows: &[usize]| Table::new().number("x", each(rows, at));
+    let (_, found, rows) = split_fit(&RandomEffects::new(), &table, (&y, &ids), |i| at(i) < 13.0);
+    assert!(covered(&found, &pick(&y, &rows)) >= 0.8, "{}", covered(&found, &pick(&y, &rows)));
+}

@@ -144,13 +144,24 @@ impl Design {
         whole
     }
 
-    /// The variance that row i's predictor gains past the ends of the curves, which have these `shared`
-    /// coefficients. No row says how a bend goes on, so it is in doubt by half of its own size.
-    pub fn doubt_beyond(&self, rows: &TaskRows, i: usize, shared: &Array1<f64>) -> f64 {
+    /// The variance that row i's predictor gains past the ends of the curves. No row says how a bend goes
+    /// on, so it is in doubt by half of its own size. The last two are as in [`Self::gap_variance`].
+    pub fn doubt_beyond(
+        &self,
+        (rows, i): (&TaskRows, usize),
+        square: &dyn Fn(&[f64]) -> f64,
+        shared: &Array1<f64>,
+    ) -> f64 {
         let of_curve = |(basis, columns): (&Basis, Range<usize>)| {
             let spline = basis.spline()?;
             let gain = spline.beyond(rows.value(i, spline.feature)?)?;
-            Some((gain * shared.slice(s![columns])).pow2().sum() / 4.0)
+            let of_shape = |(k, &(j, by)): (usize, &(usize, f64))| {
+                let mut z = vec![0.0; self.own()];
+                z[self.scaling.linear() + k] = by * gain.get(j.checked_sub(columns.start)?)?;
+                Some(square(&z))
+            };
+            let own: f64 = self.shapes.iter().enumerate().filter_map(of_shape).sum();
+            Some((own + (gain * shared.slice(s![columns])).pow2().sum()) / 4.0)
         };
         self.blocks().filter_map(of_curve).sum()
     }

@@ -1,5 +1,7 @@
 //! All that was learned of the tasks as a whole, with no training row.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayRef1, Axis, s};
@@ -213,22 +215,19 @@ impl Population {
     /// Rows to learn from that are checked and have weight. Gaps, and values past a curve's ends, add variance.
     pub fn standard(&self, x: Batch<'_>, y: &[f64]) -> TaskRows {
         let mut rows = self.design.rows(x, |i| y[i]);
-        let (mut known, mut root) = (std::collections::HashMap::new(), None);
-        for (mark, gaps) in rows.marks.iter_mut().zip(&rows.gaps) {
-            let root = root.get_or_insert_with(|| Root::of(&self.parameters));
-            let square = |z: &[f64]| {
-                kernels::dot(z, flat(&self.parameters.mean)).powi(2)
-                    + kernels::square(&root.times(z))
-            };
-            let variance = |&j: &usize| {
-                *known
-                    .entry(j)
-                    .or_insert_with(|| self.design.gap_variance(j, &square, &self.coefficients))
-            };
-            mark.apart.variance = gaps.iter().map(variance).sum();
-        }
+        let (mut known, root) = (HashMap::new(), OnceCell::new());
+        let square = |z: &[f64]| {
+            kernels::dot(z, flat(&self.parameters.mean)).powi(2)
+                + kernels::square(&root.get_or_init(|| Root::of(&self.parameters)).times(z))
+        };
+        let mut of_gap = |&j: &usize| {
+            *known
+                .entry(j)
+                .or_insert_with(|| self.design.gap_variance(j, &square, &self.coefficients))
+        };
         for i in 0..rows.len() {
-            rows.marks[i].apart.variance += self.design.doubt_beyond(&rows, i, &self.coefficients);
+            rows.marks[i].apart.variance = rows.gaps(i).iter().map(&mut of_gap).sum::<f64>()
+                + self.design.doubt_beyond((&rows, i), &square, &self.coefficients);
         }
         rows
     }

@@ -115,7 +115,7 @@ impl<'a> Predictive<'a> {
             let apart = Marginal {
                 variance: mark.apart.variance
                     + rows.gaps(i).iter().map(gap).sum::<f64>()
-                    + population.design.doubt_beyond(rows, i, &population.coefficients),
+                    + population.design.doubt_beyond((rows, i), &square, &population.coefficients),
                 ..mark.apart
             };
             let row = |k: usize| {
