@@ -37,10 +37,11 @@ struct Arguments {
     /// Scale each row to length 1
     #[arg(long)]
     unit: bool,
-    /// Centre and scale each column by its own past. Losses are then in standard units
+    /// Centre and scale each column by its own past. The first 20 rows cost 0, and only the loss is
+    /// given, in standard units
     #[arg(long)]
     standardize: bool,
-    /// Write each row's loss: that of portfolio if it runs, and otherwise of the first method
+    /// Write row,loss from row 1: for portfolio if it runs, and otherwise for the first method
     #[arg(long, value_name = "OUT.csv")]
     scores: Option<PathBuf>,
     /// The methods to compare [default: all]

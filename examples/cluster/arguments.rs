@@ -16,7 +16,9 @@ use crate::support::{methods, sketches};
 #[derive(Parser)]
 #[command(name = "cluster")]
 pub struct Arguments {
-    /// All the files, or this process's own; - is its standard input [default: generated data]
+    /// All the files, or this process's own; - is its standard input. Each is read once, by the
+    /// least loaded worker that can see it. Two processes' files count as one if they are one on
+    /// disk, or have the same name and contents [default: generated data]
     pub files: Vec<PathBuf>,
     /// The sketches to merge, low-rank, or with --task, random-effects [default: all sketches; with --task, cross moments]
     #[arg(long, value_delimiter = ',', ignore_case = true)]

@@ -49,7 +49,8 @@ struct Arguments {
     /// Save the fit of all cells
     #[arg(long, value_name = "F")]
     save: Option<PathBuf>,
-    /// Add the file's cells to this saved fit, with no refit
+    /// Add the file's cells to this saved fit, with no refit. A wide table's rows are then new, and
+    /// its columns are matched by name. Only --test lines are scored
     #[arg(long, value_name = "F", requires = "file", conflicts_with_all = ["rank", "robust"])]
     model: Option<PathBuf>,
     /// Draw the scores on the held-out cells

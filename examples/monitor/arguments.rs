@@ -23,22 +23,28 @@ pub struct Arguments {
     /// How many rows at the start are known to be normal
     #[arg(long, value_name = "N", value_parser = cli::positive)]
     trusted: Option<usize>,
-    /// A column that is true, or not 0, on an anomaly. The monitor is judged by it, and never sees it
+    /// A column that is true, or not 0, on an anomaly, for auc, recall and false_alarm_rate. The
+    /// monitor never sees it, and a row with no label counts in none of them
     #[arg(long, value_name = "COL")]
     label: Option<String>,
     /// A column of times, for the scores, the events and the plot
     #[arg(long, value_name = "COL")]
     pub time: Option<String>,
-    /// Write each later row's score, whether it is an alarm, and the sensor most to blame
+    /// Write row,score,alarm,suspect for each later row as it comes, and its time with --time. The
+    /// suspect is the sensor with the most blame, alarm or not
     #[arg(long, value_name = "OUT.csv")]
     pub scores: Option<PathBuf>,
-    /// Write an estimate and its standard deviation for each gap in the later rows
+    /// Write row,column,value,sd for each gap in the later rows. Rows and columns are the file's,
+    /// from 1
     #[arg(long, value_name = "OUT.csv")]
     pub fill: Option<PathBuf>,
-    /// Write each event: alarms that belong together, with their suspect and their kind
+    /// Write start,end,rows,peak,suspect,kind for each event as it closes, and for one that is open
+    /// at the end. Start and end are rows, or times with --time
     #[arg(long, value_name = "OUT.csv")]
     pub events: Option<PathBuf>,
-    /// Save the state here as it goes, and resume from it
+    /// Save the state here as it goes, and resume from it as if the run had never stopped. A
+    /// resumed file must begin with the rows that are done. A pipe may do the same, or bring only
+    /// the rows that follow, under the same header
     #[arg(long, value_name = "F")]
     pub checkpoint: Option<PathBuf>,
     /// Draw the score and the events, and what the suspects of the highest read

@@ -1,4 +1,8 @@
 //! What a run has done so far. A checkpoint holds this, and from its version 2 on a [`Story`] too.
+//!
+//! Version 1 still opens. The record has the settings, the columns' names, a CRC-32 of the rows
+//! done, the monitor, the counts behind the table and the readings behind the plot. It also has the
+//! length and CRC-32 of each output, to which a resumed run cuts them back.
 
 use serde::{Deserialize, Serialize};
 use subspaces::Error;

@@ -60,10 +60,12 @@ struct Arguments {
     /// Write the components, one a row. Needs a single method
     #[arg(long, value_name = "OUT.npy|OUT.csv")]
     components: Option<PathBuf>,
-    /// Write each row's coordinates, by the first method, as NPY or CSV
+    /// Write each row's coordinates, by the first method, as NPY or as CSV with the header
+    /// pc1,pc2,...
     #[arg(long, value_name = "OUT.npy|OUT.csv")]
     scores: Option<PathBuf>,
-    /// Save progress here, and resume from here. Needs a single sketch
+    /// Save progress here, and resume from here. Needs a single sketch, and a file that is no pipe.
+    /// A checkpoint of other data or settings is refused
     #[arg(long, value_name = "F")]
     checkpoint: Option<PathBuf>,
     /// Each cell's error bar, in a file of the same shape
@@ -75,7 +77,7 @@ struct Arguments {
     /// Save the components, by the first method, with the columns' names
     #[arg(long, value_name = "F")]
     save: Option<PathBuf>,
-    /// Take these saved components, and learn none
+    /// Take these saved components, and learn none. Their columns are found by name
     #[arg(long, value_name = "F", requires = "file")]
     #[arg(conflicts_with_all = ["rank", "method", "standardize", "checkpoint", "save"])]
     model: Option<PathBuf>,

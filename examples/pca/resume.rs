@@ -1,4 +1,7 @@
 //! A checkpoint that belongs to one file and one set of settings.
+//!
+//! It is the line `subspaces pca checkpoint 1`, a postcard record, and a CRC-32 of both. The record
+//! holds the data file's length and CRC-32, the settings, the rows done and the sketch.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};

@@ -37,10 +37,11 @@ pub struct Roles {
 
 #[derive(clap::Args)]
 pub struct Outputs {
-    /// Write each cell to fill, with its value and standard deviation
+    /// Write row,column,value,sd for each cell to fill, in the file's order. The sd includes the
+    /// noise, and the cell's error bar if it has one
     #[arg(long, value_name = "OUT.csv")]
     pub fill: Option<PathBuf>,
-    /// Write each row's best columns, among those that it lacks
+    /// Write row,column,score for each row's best columns among those that it lacks, best first
     #[arg(long, value_name = "OUT.csv")]
     pub recommend: Option<PathBuf>,
 }

@@ -18,13 +18,14 @@ pub struct Model {
     /// The column to predict
     #[arg(long, value_name = "COL", default_value = "y")]
     pub target: String,
-    /// The column of row weights
+    /// The column of row weights. A row of weight 0 counts for nothing
     #[arg(long, value_name = "COL")]
     pub weights: Option<String>,
     /// For `count`: the column that each expected count is in proportion to
     #[arg(long, value_name = "COL")]
     pub exposure: Option<String>,
-    /// For `binary`: the column of trials, of which the target counts the successes
+    /// For `binary`: the column of trials, of which the target counts the successes. The RMSE is
+    /// then in successes. --predict describes one trial, so a row to forecast needs none
     #[arg(long, value_name = "COL")]
     pub trials: Option<String>,
     /// Columns that are categories, though they hold numbers

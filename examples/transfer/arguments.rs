@@ -20,26 +20,34 @@ pub struct Arguments {
     /// The methods to compare [default: all]
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     pub method: Vec<Method>,
-    /// Fit on all rows that have a target, and write forecasts for those that have none. Uses
-    /// random-effects, unless --method names just one other
+    /// Fit on all rows that have a target, and write row,task,prediction,lower90,upper90,sd,known
+    /// for those that have none. `row` counts data rows from 1, and `known` is 0 for a task with no
+    /// row to learn from. For `binary`, the prediction is the chance of a yes; unless the yes is 1,
+    /// a last column such as p=ja repeats it. For `ordinal`, it is the mean answer, and a column
+    /// p=LEVEL has each answer's chance. Uses random-effects, unless --method names just one other
     #[arg(long, value_name = "OUT.csv", requires = "file")]
     pub predict: Option<PathBuf>,
-    /// Fit on all rows that have a target, write each effect, and print the summary on stderr
+    /// Fit on all rows that have a target, write term,mean,se,sd,df,p, and print the summary on
+    /// stderr. `sd` is how much tasks, levels or rows differ. Each grouping, each of its slopes and
+    /// each cut of `ordinal` has a row. For counts and trials, the sd of (noise) is the root of the
+    /// dispersion
     #[arg(long, value_name = "OUT.csv")]
     pub summary: Option<PathBuf>,
     /// Fit on all rows that have a target, and save the fit
     #[arg(long, value_name = "F")]
     pub save: Option<PathBuf>,
-    /// Forecast from a saved fit, with no refit and no need of a target column
+    /// Take a saved fit for --predict or --summary, with no refit. It remembers its columns. All
+    /// rows are forecast, or if some targets are empty, those
     #[arg(long = "model", value_name = "F", conflicts_with_all = ["save", "plot", "ahead", "method", "rank", "spread", "shared", "family", "factor", "slopes", "reml", "curves", "scale", "season", "no_drift", "yes", "order"])]
     pub saved: Option<PathBuf>,
-    /// The probability of the intervals that --predict writes
+    /// The probability of the intervals that --predict writes, which also names their columns
     #[arg(long, value_name = "P", default_value_t = 0.9)]
     pub level: f64,
     /// For `count`: forecast a row that has no exposure as a rate, the count for an exposure of 1
     #[arg(long, requires = "predict")]
     pub rate: bool,
-    /// Score the last H rows of every task [default with --time: as many as it has to forecast, or else a tenth]
+    /// Score the last H rows of every task that has more [default with --time: as many as it has to
+    /// forecast, or else a tenth, and at most half]
     #[arg(long, value_name = "H", requires = "time", value_parser = cli::positive)]
     pub ahead: Option<usize>,
     /// Draw each method's error, and for random-effects its effects, curves, seasons and forecasts

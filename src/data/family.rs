@@ -11,6 +11,18 @@ use crate::error::{Error, Result};
 /// Random effects fit `Binary`, `Count` and `Ordinal` by the method of
 /// ["Expectation Propagation for approximate Bayesian inference"](https://arxiv.org/abs/1301.2294).
 ///
+/// Each row is replaced by the Gaussian row that best stands for it, given the task's other rows.
+/// The Gaussian fit runs on those, and the two steps repeat. Under `Robust`, the stand-in is the
+/// row itself, with less weight the further it lies from the fit.
+///
+/// - A task must keep all N of its rows, so an update with d features costs O(N d²).
+/// - A row of weight w counts as w rows. Under `Robust` it has 1 / w of the noise, as a Gaussian
+///   row does.
+/// - If a feature separates yes from no perfectly, its best slope is infinite. A weak prior keeps
+///   it finite, with a standard deviation of 2.5 for a standardised slope.
+/// - Where most tasks are all zeros, a tiny chance of a huge rate could rule a new task's expected
+///   count. So that is capped near the largest rate in training.
+///
 /// ```
 /// use subspaces::{models::Family, prelude::*};
 ///

@@ -109,6 +109,10 @@ pub trait OnlineLearner: Debug + Send + Sync {
     /// [`fill`](Self::fill) for a checked row. By default, the conditional mean given the subspace
     /// and the noise that the row's own residual shows.
     ///
+    /// The nearest point of the subspace would not do, since it magnifies noise along a direction
+    /// that the seen entries barely show. So the variance along each axis is weighed against the
+    /// noise outside the subspace. On noiseless rows, the estimate is the nearest point.
+    ///
     /// # Errors
     /// If the row's length is wrong.
     fn fill_row(&self, row: Row<'_>) -> Result<Array1<f64>> {

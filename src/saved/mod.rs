@@ -1,4 +1,13 @@
-//! What every saved type shares. `docs/saving.md` describes the format.
+//! What every saved type shares. `docs/guides/files.md` describes the format for users.
+//!
+//! A value's state is a type of its own, apart from the one in memory, and is declared in `stored`
+//! beside its module. It holds every number that the answers depend on, so retuning a constant
+//! changes no old file. Matrices are row by row. A value inside another, such as a portfolio's
+//! member, has its own name and version.
+//!
+//! To change a state, add a form, implement [`Migrate`] to it from each older one, and list those
+//! in `serde_via_stored!`. The folders of `tests/saved` hold a JSON and a postcard file of each
+//! type, with its answers. Once released, they never change.
 
 mod envelope;
 mod numbers;

@@ -1,4 +1,6 @@
 //! Seeded fuzzing of the readers: damage never panics, and what is written reads back.
+//!
+//! `SUBSPACES_FUZZ_ROUNDS=100000 cargo test --test files fuzz` makes the run longer.
 
 use ndarray::Array2;
 use rand::seq::{IndexedRandom, SliceRandom};

@@ -49,6 +49,25 @@ use crate::error::{Error, Result, ensure};
 /// assert!(forecast.lower[0] < 10.0 && 10.0 < forecast.upper[0]);
 /// # Ok::<(), subspaces::Error>(())
 /// ```
+///
+/// # How it fits
+///
+/// 1. Each task is standardised and compressed to at most d + 2 rows.
+/// 2. L-BFGS climbs the likelihood from the cross moments, in coordinates that even out its
+///    curvature. It finds a local optimum, so small problems also get [restarts](Self::restarts).
+/// 3. The rank and the spread are picked for the least loss on new tasks. That loss is estimated
+///    twice, from held-out tasks and by Akaike's criterion, and the two are averaged.
+/// 4. Where tasks are too short for the rank, maximum likelihood drives the noise to 0. The fit
+///    then holds it where held-out tasks are likeliest, and [says
+///    so](RandomEffectsFit::noise_at_floor).
+///
+/// With hundreds of columns, maximum likelihood overfits L, and standardising blows up quiet
+/// columns. So where rows are few for the columns, held-out tasks also choose between a unit for
+/// each column and one for all. A prior on L leaves it too short, so they set its length and the
+/// noise as well.
+///
+/// It forms no d x d matrix where that would pass the [budget](Self::budget), or where there are
+/// over 600 columns and they are three times the rows. Its means then have no standard errors.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RandomEffects {
     pub(super) rank: Option<usize>,
@@ -156,6 +175,10 @@ impl RandomEffects {
 
     /// Whether a column may have a curve in place of a straight line, and tasks their own curves. Each is
     /// kept only if the evidence supports it. Default on for a table, unless the rank and spread are fixed.
+    ///
+    /// A curve is a penalised cubic spline: a block of shared columns with one fitted variance. Its
+    /// smoothest columns may also be a task's own features, so the prior finds the shapes in which
+    /// tasks differ as it finds any direction. At most 16 columns are tried.
     #[must_use]
     pub fn curves(self, curves: bool) -> Self {
         Self { curves: Some(curves), ..self }
@@ -163,6 +186,8 @@ impl RandomEffects {
 
     /// The same for the smooth surface in all columns that catches their interactions. By default it
     /// follows [`curves`](Self::curves).
+    ///
+    /// The surface is a Matérn 3/2 kernel on the ranks of up to 64 inputs.
     #[must_use]
     pub fn surface(self, surface: bool) -> Self {
         Self { surface: Some(surface), ..self }
@@ -179,6 +204,11 @@ impl RandomEffects {
     /// a smooth level, a rough one, and seasons. Each is kept only if the likelihood and forecasts of the
     /// tasks' latest rows support it. Default on for a table with a [`time_column`](crate::models::Table::time_column), and off
     /// otherwise. A textbook fit has the smooth level alone, and the seasons that are named.
+    ///
+    /// The path is a Gaussian process: a near random walk, a Matérn 3/2 part, and harmonics whose
+    /// weights change slowly. Each task has its own noise, and may have each part stronger or
+    /// weaker than usual. A task takes its latest row at a cost that does not grow with its
+    /// history. An earlier row costs a pass over all its rows.
     #[must_use]
     pub fn drift(self, drift: bool) -> Self {
         Self { drift: Some(drift), ..self }
@@ -186,6 +216,8 @@ impl RandomEffects {
 
     /// The periods of the seasons, in the usual steps between a task's rows: 12 for months, or 24 and 168 for
     /// hours. Naming any turns drift on, and an empty list allows none. By default they are found.
+    ///
+    /// There may be up to 4, each from 2 usual steps to the length of the longest task.
     #[must_use]
     pub fn seasons(self, periods: impl IntoIterator<Item = f64>) -> Self {
         Self { seasons: Some(periods.into_iter().collect()), ..self }

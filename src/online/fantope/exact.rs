@@ -104,6 +104,50 @@ impl FantopeBuilder {
 /// assert!(run.regret.unwrap() <= run.bound.unwrap() && run.bound.unwrap() < 25.0);
 /// # Ok::<(), subspaces::Error>(())
 /// ```
+///
+/// # Why the bound holds
+///
+/// Subspaces cannot be averaged, but their projection matrices can. The loss |x|² − x′Px is linear
+/// in the projector P, and the averages of rank-k projectors form the *Fantope*, F = {0 ≤ P ≤ I, tr
+/// P = k}. Systematic sampling of P's eigenvectors gives a rank-k subspace whose mean projector is
+/// P. So it is enough to play points of F.
+///
+/// The rows come in blocks, between which P is refreshed. Let G_b be block b's Gram matrix, and S_b
+/// the sum of the first b. With ψ(P) = (|P|² − k²/d) / 2, which lies in [0, R] for R = k (1 − k/d)
+/// / 2, define
+///
+/// ```text
+/// Φ(S, λ) = max over P in F of ⟨S, P⟩ − λ ψ(P).
+/// ```
+///
+/// Block b is played with the maximiser P_b of Φ(S_(b−1), λ_b): the projection of S_(b−1) / λ_b
+/// onto F. Let
+///
+/// ```text
+/// δ_b = Φ(S_b, λ_b) − Φ(S_(b−1), λ_b) − ⟨G_b, P_b⟩.
+/// ```
+///
+/// 1. The best fixed gain after B blocks is at most Φ(S_B, λ_B) + λ_B R.
+/// 2. λ never falls and ψ ≥ 0, so Φ(S_b, λ_(b+1)) ≤ Φ(S_b, λ_b), and the δ_b telescope. Hence
+///    **regret ≤ λ_B R + Σ δ_b**.
+/// 3. ψ is 1-strongly convex, so δ_b ≤ |G_b|² / (2 λ_b). Also δ_b ≤ tr G_b.
+///
+/// The learner reports line 2. It computes δ_b for each finished block, and uses line 3 for the
+/// open one. Its rate is
+///
+/// ```text
+/// λ_(b+1) = max( √(Σ |x|⁴ / R), Σ δ / R ),
+/// ```
+///
+/// summed over the finished blocks. For unit rows and blocks of one row this is about √(t / R), and
+/// the bound about 2 √(R T). With blocks of m rows, the second term lets the rate slow as far as
+/// the delay has in fact cost, and the bound is of order √(m R T) + m at worst. No horizon or scale
+/// appears: multiplying the rows by c multiplies λ, the loss and the bound by c².
+///
+/// Lines 1 to 3 hold for any λ that never falls. From m = 256 on, which is the default from 256
+/// dimensions, the first term of the rate is divided by 16 and the first block's δ is left out of
+/// the second. The order of the bound is the same, and on ordinary data the play then rests on tens
+/// of axes, not hundreds.
 #[derive(Clone, Debug)]
 pub struct Fantope {
     pub(super) rank: usize,

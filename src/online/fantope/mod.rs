@@ -1,7 +1,7 @@
 //! Lazy projected gradient ascent over the convex hull of rank-k projectors, on the whole sum of
 //! squares or on a sketch of it.
 //!
-//! `docs/guarantees.md` derives both bounds.
+//! Each type's own page derives its bound.
 
 mod exact;
 mod play;

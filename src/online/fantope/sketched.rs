@@ -86,6 +86,48 @@ impl SketchedFantopeBuilder {
 /// assert!(run.regret.unwrap() <= run.bound.unwrap());
 /// # Ok::<(), subspaces::Error>(())
 /// ```
+///
+/// # Why the bound holds
+///
+/// The rule of [`Fantope`](super::Fantope) rests on the sum S of the rows' outer products, which
+/// needs d x d memory. The same rule can run on a sketch G of only l directions, as in
+/// ["Frequent Directions: Simple and Deterministic Matrix Sketching"](https://arxiv.org/abs/1501.01711).
+/// Each row changes it by
+///
+/// ```text
+/// G_t = G_(t−1) + x x′ − s_t Π_t,
+/// ```
+///
+/// where Π_t projects on the l + 1 directions of G_(t−1) + x x′, and s_t is the least of their
+/// energies. So the true sum S_T is at most G_T + (Σ s_t) I.
+///
+/// The sketch knows nothing of the other directions, so the play may not rest on them. Over F = {0
+/// ≤ W ≤ I, tr W ≤ k}, define
+///
+/// ```text
+/// Φ(G, λ) = max over W in F of ⟨G, W⟩ − λ |W|² / 2.
+/// ```
+///
+/// Round t uses the maximiser W_t of Φ(G_(t−1), λ_t). It has the sketch's axes, with eigenvalues
+/// clip((g_i − θ) / λ_t, 0, 1) for the least θ ≥ 0 at which they sum to at most k. If they sum to
+/// less, the first are raised until they do, which can only lower the loss. Let
+///
+/// ```text
+/// δ_t = Φ(G_t, λ_t) − Φ(G_(t−1), λ_t) − (x′ W_t x − s_t tr W_t),      λ_(t+1) = (δ_1 + … + δ_t) / (k / 2).
+/// ```
+///
+/// 1. A projector P of rank k gains ⟨S_T, P⟩ ≤ ⟨G_T, P⟩ + k Σ s_t ≤ Φ(G_T, λ_T) + λ_T k / 2 + k Σ
+///    s_t.
+/// 2. W_t lies within Π_t, so the bracket in δ_t is ⟨G_t − G_(t−1), W_t⟩, and δ_t ≥ 0. So λ never
+///    falls, the δ_t telescope, and **regret ≤ 2 Σ δ_t + Σ s_t (k − tr W_t)**.
+/// 3. By strong convexity δ_t ≤ |x x′ − s_t Π_t|² / (2 λ_t). For unit rows those squares sum to at
+///    most 2 T, so the first term is of order √(k T).
+/// 4. With C the best fixed loss, Frequent Directions has Σ s_t ≤ C / (l + 1 − k). With l = k + ⌊k
+///    / ε⌋, the second term is at most ε C.
+///
+/// The learner computes line 2 and reports it, with a factor of 1. It is often far below line 4,
+/// since tr W_t is usually k. With l = d nothing shrinks. The factor is real all the same: with l =
+/// k = 1, two alternating directions make it lose every round, twice as much as the best line.
 #[derive(Clone, Debug)]
 pub struct SketchedFantope {
     pub(super) sketch: FrequentDirections,

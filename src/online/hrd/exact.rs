@@ -204,6 +204,18 @@ pub(super) struct Record {
 /// assert!(run.regret <= run.bound && run.losses[199] < 0.02);
 /// # Ok::<(), subspaces::Error>(())
 /// ```
+///
+/// # Why the bounds hold
+///
+/// C is the loss of the best fixed subspace over T rounds. The [`MassTree`]'s term is what Hedge
+/// pays to find the best path. It is of order √(T k d H), where H is the tree's depth.
+///
+/// 1. The best line's leaf changes in at most H rounds, and in the others it is as fine as that
+///    round's row asks.
+/// 2. Turning each top eigenvector by ρ costs at most its eigenvalue times sin²ρ. So a grid of
+///    diameter T^(−1/4) gives regret of order √T, with no adaptive refinement.
+/// 3. Moving an orthonormal basis by δ moves the root of each loss by at most δ. From rank 2 on,
+///    the default tree has a cap of t^(−1/4), which makes this bound sublinear.
 #[derive(Clone, Debug)]
 pub struct ExactHrd<P = SphericalTree, S = Option<Coreset>> {
     pub(super) partition: P,

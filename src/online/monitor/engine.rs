@@ -54,6 +54,45 @@ use super::waiting::Waiting;
 /// assert!(reading.is_alarm() && reading.suspect() == Some(1));
 /// # Ok::<(), subspaces::Error>(())
 /// ```
+///
+/// # Limits and thresholds
+///
+/// Each sensor's errors are first divided by its own limit, which is wider the further its largest
+/// ones pass those of a normal variable. The [jump and the shift](super::EventKind) are then
+/// measured as a whole, and at their worst sensor, against thresholds that give the rate asked for.
+/// The other views have limits that should hardly ever be passed. The score is the largest of all.
+/// A Kalman filter on the same model fills the gaps.
+///
+/// A model flatters the rows that it was fitted to. So the limits and thresholds come from each
+/// fifth of the trusted period under a fit to the rest, and later from the last 5000 rows that were
+/// no fault. They are up to three times higher for a plant whose usual score has varied from
+/// stretch to stretch.
+///
+/// A reading counts as at most 30 standard deviations from its usual value. No relation between
+/// sensors is relied on to better than 1% of their spread. A sensor that was constant is an alarm
+/// as soon as it moves.
+///
+/// A sensor is stuck or dead after 12 rows at the soonest, and after 2.5 times its longest run, or
+/// later if it mostly rests. One that rested for a quarter of the trusted rows, as a rain gauge
+/// may, is free to rest for ever. A row with nothing in it is an outage, and no sensor's fault. It
+/// is never an alarm.
+///
+/// # Learning
+///
+/// | when | the monitor |
+/// |---|---|
+/// | a row is [`delay`](Self::delay) rows old | learns it, unless it was a spike or lay among many alarms. It forgets over 10000 rows, or the trusted ones if they are more |
+/// | alarms last longer than that | accepts them as a change. A stuck or dead sensor is then left out until it comes back to life |
+/// | after a change, 128 rows fit the old model better again | goes back to that one, and counts it in [`recoveries`](Self::recoveries) |
+///
+/// It keeps the form, the periods, and the lists of wanderers and counters that its trusted rows
+/// gave it.
+///
+/// # Size
+///
+/// Under the default budget, it relates more than 617 sensors through 16 factors, and more than
+/// about 21000 through fewer. Past about 26000 its delay shortens, and past about 349000 it
+/// refuses.
 #[derive(Clone)]
 pub struct Monitor {
     pub(super) tuning: Tuning,
@@ -155,16 +194,22 @@ impl Monitor {
 
     /// The sensors that had no fixed level in the trusted rows. Each is measured from its own recent
     /// readings, so a drift in it is an alarm only once it goes further than its wandering would.
+    ///
+    /// A slow sensor keeps a fixed level only if its readings are plainly pulled back to it, by
+    /// Dickey and Fuller's test, or if the other sensors then forecast it clearly better. A walk
+    /// that happens to stay near its mean while trusted passes for steady, the more easily under
+    /// noise.
     pub fn wandering(&self) -> Vec<usize> {
         self.filter.units.wanderers.iter().map(|wanderer| wanderer.sensor).collect()
     }
 
-    /// The sensors that only counted up in the trusted rows. Each is watched by its gains.
+    /// The sensors that only counted up in the trusted rows: they rose at least 20 times, and fell
+    /// at most once. Each is watched by its gains.
     pub fn counters(&self) -> Vec<usize> {
         self.inputs.counters.iter().map(|counter| counter.sensor).collect()
     }
 
-    /// The periods, in rows, of the cycles that it allows for.
+    /// The periods, in rows, of the cycles that it allows for. It takes four harmonics of each out.
     pub fn periods(&self) -> &[f64] {
         self.inputs.season.as_ref().map_or(&[], |season| &season.periods)
     }

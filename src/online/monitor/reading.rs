@@ -68,7 +68,8 @@ impl Reading {
         suspects
     }
 
-    /// The row as it came, with an estimate in each gap.
+    /// The row as it came, with an estimate in each gap. In a fault, that is what the sensor was
+    /// reading, once this has been the better guess.
     pub fn filled(&self) -> ArrayView1<'_, f64> {
         aview1(&self.filled)
     }

@@ -49,6 +49,28 @@ const MEMORIES: [f64; 5] = [1.0, 0.998, 0.99, 0.95, 0.8];
 /// assert!(learner.loss() < 100.0);
 /// # Ok::<(), subspaces::Error>(())
 /// ```
+///
+/// # Why the bound holds
+///
+/// A portfolio plays each of its members with a weight that falls as that member's loss grows. How
+/// fast it falls, the *rate*, is set by AdaHedge. A round's *mix loss* is a soft minimum of the
+/// members' losses. AdaHedge sums the gap Δ between the expected loss and the mix loss, and uses
+/// the rate ln(members) / Δ. Its regret to every member is at most 2 Δ, for losses of any scale.
+///
+/// One wild row would make Δ huge, and the rate too slow ever to follow the ordinary rows again. So
+/// AdaHedge is shown less than the whole truth in two cases.
+///
+/// - **A wild round.** A round's *spread* is its largest loss less its least. Let Q be the root of
+///   the sum of the t squared spreads shown so far. A round whose spread is past Q max(1/4, 10 /
+///   √t) is scaled down to that limit. Each such round raises Q by 3% or more, so their number is
+///   logarithmic in the range of the spreads.
+/// - **A stale rate.** After each window of 64 rounds, if Δ is over 100 times the sum of the
+///   window's spreads, AdaHedge starts afresh and the window doubles. That happens at most log₂ T
+///   times. It covers a spike in the first rows, and a stream whose scale falls.
+///
+/// The regret to each member that AdaHedge was not shown is summed exactly.
+/// `regret_to_best_member()` is 2 Δ plus the largest of those sums, so it holds for every stream.
+/// The two cases cost its order at most a logarithmic factor.
 #[derive(Clone, Debug)]
 pub struct Portfolio<L = BuiltinLearner> {
     members: Vec<L>,

@@ -20,6 +20,10 @@ use crate::linalg::{self, BLOCK_ROWS, GramBuffer, kernels, parallel};
 /// [`error_bound`](Sketch::error_bound) O(d^3). It is 0 unless that has happened, or rows came in
 /// [single precision](Batch::in_single_precision), which adds 2.4e-5 of the total at worst.
 ///
+/// It keeps small variances beside a column of far larger scale. It loses a small difference of
+/// large columns, such as a start and an end time, if that variance is below about d × 1e-16 of
+/// theirs. Its `error_bound` then says so.
+///
 /// ```
 /// use subspaces::{online::Covariance, prelude::*};
 ///

@@ -28,6 +28,9 @@ fn distortion(truth: &Array2<f64>, found: &ArrayRef2<f64>, rank: usize) -> f64 {
 proptest! {
     #![proptest_config(cases(30))]
 
+    /// Invariant 21. A `Coreset` only ever adds rows, each weighted by 1 over its chance of being
+    /// kept. Its `gram` is their weighted sum, and its `ridge` never falls. At an oversampling of 1
+    /// or more, it keeps the first row that is not 0.
     #[test]
     fn i21_the_coreset_only_appends_rows_weighted_by_their_probability(seed in any::<u64>(), oversampling in 1.0..4.0f64, lazy in any::<bool>()) {
         let rows = near_subspace(150, 4, 2, 0.2, &mut rng(seed));
@@ -44,6 +47,8 @@ proptest! {
         assert_abs_diff_eq!((&coreset.rows().t() * &aview1(coreset.weights())).dot(&coreset.rows()), coreset.gram(), epsilon = 1e-9);
     }
 
+    /// Invariant 22. Scaling a stream by a power of two changes none of a coreset's choices. If the
+    /// rows have rank k, the coreset's best subspace fits them all exactly.
     #[test]
     fn i22_scale_changes_no_choice_and_exact_rank_is_recovered(seed in any::<u64>(), power in -200..200i32) {
         let rows = near_subspace(300, 5, 2, 0.0, &mut rng(seed));
@@ -53,6 +58,9 @@ proptest! {
     }
 }
 
+/// Invariant 23. At an oversampling of 16, on 2000 rows, a coreset has every subspace's loss right
+/// to within half. Averaged over 100 seeds, its weights sum to the number of rows, within 5%. This
+/// is measured, and not proved.
 #[test]
 fn i23_costs_are_kept_and_the_weights_are_unbiased() {
     let mut total = 0.0;

@@ -31,6 +31,8 @@ fn floored(dimension: usize, floor: f64) -> SphericalTree {
 proptest! {
     #![proptest_config(cases(16))]
 
+    /// Invariant 17. At rank 1, `ExactHrd` keeps its first bound. The path of the best line keeps
+    /// it without the term B.
     #[test]
     fn i17_rank_one_has_a_multiplicative_bound(seed in any::<u64>(), epsilon in 0.1..1.0f64, rounds in 1..60usize, noise in 0.0..0.5f64) {
         let rows = near_subspace(rounds, 2, 1, noise, &mut rng(seed));
@@ -43,6 +45,8 @@ proptest! {
         prop_assert!(best + run.bound.unwrap() <= (geometry + (rounds as f64 * depth * LN_2 / 2.0).sqrt()) * (1.0 + 1e-5));
     }
 
+    /// Invariant 18. At any rank it keeps the third bound, also when a coreset chooses the rows
+    /// that refine. The best subspace's path again needs no B.
     #[test]
     fn i18_any_rank_has_an_additive_bound_with_or_without_the_coreset(seed in any::<u64>(), gated in any::<bool>()) {
         let (rows, builder) = (near_subspace(40, 3, 2, 0.1, &mut rng(seed)), ExactHrd::builder(3, 2).partition(floored(3, 0.6)));
@@ -71,6 +75,9 @@ proptest! {
         prop_assert!(learner.regret_bound().is_some_and(|bound| bound.factor == 1.0 && bound.root == 0.0));
     }
 
+    /// Invariant 13. No learner sees a row before it is charged. Give d copies of a learner one
+    /// vector each of an orthonormal basis: their losses sum to d less the expected rank of its
+    /// play. `conformance::check_losses` tests this on any learner.
     #[test]
     fn i13_the_exact_learner_is_charged_before_it_refines(seed in any::<u64>(), rounds in 0..6usize) {
         let (rng, mut learner) = (&mut rng(seed), ExactHrd::builder(3, 2).partition(floored(3, 0.7)).build().unwrap());

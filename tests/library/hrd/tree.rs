@@ -71,12 +71,21 @@ fn floor(epsilon: f64, round: u64) -> f64 {
 proptest! {
     #![proptest_config(cases(300))]
 
+    /// Invariant 1. Turning a unit vector into polar angles and back gives the same vector.
     #[test]
     fn i1_polar_coordinates_round_trip(seed in any::<u64>(), d in 2..12usize) {
         let x = point(d, &mut rng(seed));
         prop_assert!(norm(&(from_polar(to_polar(&x).unwrap()).unwrap() - &x)) < 1e-12);
     }
 
+    /// Invariant 3. No two points of a box are further apart than its `diameter`. If every split
+    /// halves all angles, that is at most π √(d + 2) / 2^depth.
+    ///
+    /// Invariant 4. A point's `distance` to a box is its distance to the `nearest` point, which is
+    /// in the box. No point of the box is closer, and a point inside has distance 0.
+    ///
+    /// Invariant 5. A box's `centroid` has length 1, and is within the diameter of all the box's
+    /// points.
     #[test]
     fn i3_i4_i5_diameter_distance_and_centroid_bound_a_box(seed in any::<u64>(), d in 2..7usize, depth in 0..30usize, all in any::<bool>()) {
         let rng = &mut rng(seed);
@@ -92,6 +101,9 @@ proptest! {
         }
     }
 
+    /// Invariant 10. The loss against the span of some vectors is from 0 to 1. Reordering, negating
+    /// or repeating them changes nothing, and one more vector cannot raise it. For orthonormal V it
+    /// is |x − VV′x|².
     #[test]
     fn i10_the_span_loss_ignores_order_signs_and_repeats(seed in any::<u64>(), d in 2..7usize, k in 1..4usize) {
         let rng = &mut rng(seed);
@@ -106,6 +118,8 @@ proptest! {
         prop_assert!((loss(v.t().to_owned()) - norm(&(&x - &v.dot(&v.t().dot(&x)))).powi(2)).abs() < 1e-10);
     }
 
+    /// Invariant 12. Adding E to a basis raises the root of a loss by at most |E| / σ. Here |E| is
+    /// the Frobenius norm, and σ is the basis's least singular value.
     #[test]
     fn i12_moving_a_basis_moves_the_root_of_the_loss_by_little(seed in any::<u64>(), k in 1..4usize, size in 0.0..0.5f64) {
         let rng = &mut rng(seed);
@@ -114,6 +128,11 @@ proptest! {
         prop_assert!(root(&u + &change) <= root(u.clone()) + norm(&change) / eigen(&gram(&u)).0[k - 1].sqrt() + 1e-9);
     }
 
+    /// Invariant 19. Turning each axis of the best subspace by an angle a adds at most sin²a times
+    /// the energy along those axes. So on a fixed grid `ExactHrd` keeps the second bound.
+    ///
+    /// Invariant 20. No fixed subspace loses less than C, the sum of the d − k least eigenvalues of
+    /// X′X. A learner may, since it moves.
     #[test]
     fn i19_i20_a_subspace_near_the_optimum_costs_little_more_and_none_costs_less(seed in any::<u64>(), k in 1..4usize, angle in 0.0..1.5f64) {
         let rng = &mut rng(seed);
@@ -134,6 +153,11 @@ proptest! {
 proptest! {
     #![proptest_config(cases(24))]
 
+    /// Invariant 2. A split cuts a leaf into parts that fill it with no overlap. So every point
+    /// lies in exactly one leaf, which `locate` finds.
+    ///
+    /// Invariant 9. The parts of a split leaf have its mass between them, so all leaves' masses sum
+    /// to 1.
     #[test]
     fn i2_i9_leaves_tile_the_sphere_and_share_their_parents_mass(seed in any::<u64>(), d in 2..4usize, all in any::<bool>()) {
         let rng = &mut rng(seed);
@@ -155,6 +179,12 @@ proptest! {
         }
     }
 
+    /// Invariant 6. No leaf is deeper than H, the `depth_limit`. No leaf is so light that ln(1 /
+    /// mass) passes the tree's `complexity`.
+    ///
+    /// Invariant 7. Once a row has refined the tree in round t, every leaf's diameter stays at most
+    /// the larger of round t's floor and ε / 2 times its distance from the row's line. Inserting
+    /// that row again for that round splits nothing.
     #[test]
     fn i6_i7_every_leaf_passes_every_criterion_within_the_depth_limit(seed in any::<u64>(), d in 2..4usize, all in any::<bool>()) {
         let Grown { mut tree, points, epsilon } = grow(d, rule(all), &mut rng(seed));
@@ -171,6 +201,8 @@ proptest! {
         }
     }
 
+    /// Invariant 8. One row is enough to bring every diameter under the cap, and under the larger
+    /// of the floor and ε π / 4. With `Distance::Point` it is ε π / 2.
     #[test]
     fn i8_one_point_bounds_every_diameter(seed in any::<u64>(), d in 2..4usize, round in 1..30u64, line in any::<bool>(), cap in 0.3..2.0f64) {
         let distance = if line { Distance::Line } else { Distance::Point };
@@ -181,6 +213,9 @@ proptest! {
         prop_assert!(largest == tree.diameter() && largest <= cap.min(limit) + 1e-12);
     }
 
+    /// Invariant 11. Take a row that refined the tree in round t, and two lines through one leaf.
+    /// If one loses ℓ on that row, the other loses at most (1 + ε/2)² ℓ + ε / (2 t⁶). The root of
+    /// its loss is at most (1 + ε/2) √ℓ or √ℓ plus the floor, whichever is more.
     #[test]
     fn i11_two_lines_of_one_leaf_lose_nearly_alike(seed in any::<u64>(), d in 2..4usize) {
         let rng = &mut rng(seed);

@@ -21,6 +21,14 @@ fn potential(tree: &MassTree, rate: f64) -> f64 {
 proptest! {
     #![proptest_config(cases(100))]
 
+    /// Invariant 14. Splitting an expert changes no play. Its parts share its probability, and the
+    /// sum of mass × exp(−rate × loss) stays the same.
+    ///
+    /// Invariant 15. After every round, the expected loss is within the `MassTree`'s bound of every
+    /// path's loss.
+    ///
+    /// Invariant 16. A `MassTree` plays just as `Hedge` would have, had it been given the final
+    /// paths and their masses at the start.
     #[test]
     fn i14_i15_i16_a_mass_tree_is_hedge_over_its_final_paths(seed in any::<u64>(), scale in 0.05..4.0f64, anytime in any::<bool>()) {
         let (rng, rate) = (&mut rng(seed), if anytime { LearningRate::Anytime(scale) } else { LearningRate::Fixed(scale) });
@@ -62,6 +70,11 @@ proptest! {
         }
     }
 
+    /// Invariant 24. With entry weights, a loss lies between the plain loss times the least weight
+    /// and times the largest. It is at most the weighted error of the plain projection. It equals
+    /// the plain loss once the row and the basis are scaled by the weights' roots. Invariant 12
+    /// holds for an orthonormal basis, with the largest weight over the root of the least in place
+    /// of 1 / σ.
     #[test]
     fn i24_the_weighted_loss_lies_between_its_bounds(seed in any::<u64>(), k in 1..4usize, size in 0.0..0.3f64) {
         let rng = &mut rng(seed);
@@ -76,6 +89,9 @@ proptest! {
         prop_assert!(Subspace::from_columns(&u + &change).unwrap().loss(row).unwrap().sqrt() <= weighted.sqrt() + most / least.sqrt() * norm(&change) + 1e-9);
     }
 
+    /// Invariant 25. `approximate` returns the best subspace that its learner played. So its cost
+    /// is at most their mean cost, and at least C. Averaged over seeds, that mean exceeds the
+    /// optimum by no more than the reported bound.
     #[test]
     fn i25_the_reduction_returns_its_best_iterate(seed in any::<u64>(), k in 1..3usize) {
         let rng = &mut rng(seed);

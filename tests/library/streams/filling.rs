@@ -79,7 +79,7 @@ fn noiseless_rows_are_filled_exactly() {
     assert!(errors(Fixed::new(top(&gram(&rows), 3)), &rows, 100, |_| true)[0] < 1e-9);
 }
 
-/// `--nocapture` shows the table of docs/online.md.
+/// `--nocapture` shows the table of docs/guides/papers.md.
 #[test]
 #[ignore = "needs SUBSPACES_DATA"]
 fn on_real_sensors_filling_beats_the_running_mean() {
