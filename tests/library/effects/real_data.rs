@@ -155,8 +155,8 @@ fn ordered_answers_and_loose_trials_match_their_peers() {
 #[ignore = "needs SUBSPACES_DATA"]
 fn bent_tables_beat_the_best_tuned_peers() {
     let peers = [
-        ("chick", "", 6.82),
-        ("theoph", "", 1.253),
+        ("chick", "", 5.13),
+        ("theoph", "", 1.166),
         ("co2", "", 2.52),
         ("dialyzer", "", 3.075),
         ("diamonds", "", 623.0),
