@@ -135,10 +135,42 @@ pub enum Error {
         /// What to do instead.
         alternative: &'static str,
     },
-    /// The input is of a kind that the method does not take.
+    /// The input has something that the method does not take, such as gaps, weights or exposures.
     #[error("{what}; {alternative}")]
     Unsupported {
         /// What was met.
+        what: &'static str,
+        /// What to do instead.
+        alternative: &'static str,
+    },
+    /// The input lacks something that the method needs, such as times, exposures or names.
+    #[error("{what}; {alternative}")]
+    Missing {
+        /// What is lacking.
+        what: &'static str,
+        /// What to do instead.
+        alternative: &'static str,
+    },
+    /// A setting or a part of the input rules out another.
+    #[error("{what}; {alternative}")]
+    Conflict {
+        /// Which two.
+        what: &'static str,
+        /// What to do instead.
+        alternative: &'static str,
+    },
+    /// Two things do not go together: a model and new rows, two fits, or the calls of two workers.
+    #[error("{what}; {alternative}")]
+    Mismatch {
+        /// Which two, and how.
+        what: &'static str,
+        /// What to do instead.
+        alternative: &'static str,
+    },
+    /// A model of this kind has no answer to the question, whatever the input.
+    #[error("{what}; {alternative}")]
+    Unavailable {
+        /// Why not.
         what: &'static str,
         /// What to do instead.
         alternative: &'static str,

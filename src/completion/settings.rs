@@ -197,7 +197,7 @@ impl Completion {
             let [a, b] = [key & 0xffff, key >> 48].map(|part| part as f64);
             let [workers, a, b, squares] = peers.totals([1.0, a, b, a * a + b * b])?;
             if workers * squares != a * a + b * b {
-                return Err(Error::Unsupported { what, alternative });
+                return Err(Error::Mismatch { what, alternative });
             }
         }
         Ok(())

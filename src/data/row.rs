@@ -252,7 +252,7 @@ pub(super) const SPARSE_GAPS: Error = Error::Unsupported {
     alternative: "pass them to `Completion`, which takes them as unknown, or use dense rows with NaN",
 };
 
-pub(super) const WEIGHTS_AND_SDS: Error = Error::Unsupported {
+pub(super) const WEIGHTS_AND_SDS: Error = Error::Conflict {
     what: "the entries have both weights and error bars",
     alternative: "divide each bar by the root of its weight",
 };

@@ -211,7 +211,7 @@ impl Tasks {
     /// # Errors
     /// As that.
     pub fn split_latest_by(&self, ahead: impl FnMut(Task<'_>) -> usize) -> Result<(Self, Self)> {
-        let times = self.rows.roles.times.as_ref().ok_or(Error::Unsupported {
+        let times = self.rows.roles.times.as_ref().ok_or(Error::Missing {
             what: "the rows have no times",
             alternative: "give them through the `Table` or the `Batch`",
         })?;

@@ -44,7 +44,7 @@ impl std::fmt::Debug for TaskModel {
     }
 }
 
-const NO_POSTERIOR: Error = Error::Unsupported {
+const NO_POSTERIOR: Error = Error::Unavailable {
     what: "this model is a point estimate, with no posterior",
     alternative: "adapt from `RandomEffects` or a `Prior`",
 };

@@ -17,9 +17,10 @@ pub(super) const SAMPLE_BUDGET: Budget = Budget::from_mebibytes(16 << 10);
 /// Room for a sample, or an error where the system has none.
 pub(super) fn sample_zeros(rows: usize, dimension: usize) -> Result<Array2<f64>> {
     let mut entries = Vec::new();
-    entries.try_reserve_exact(rows * dimension).map_err(|_| Error::Unsupported {
-        what: "the sample does not fit in memory",
-        alternative: "draw several smaller samples",
+    entries.try_reserve_exact(rows * dimension).map_err(|_| Error::OutOfRange {
+        name: "the number of rows",
+        value: rows as f64,
+        allowed: "few enough to fit in memory; draw several smaller samples",
     })?;
     entries.resize(rows * dimension, 0.0);
     Ok(Array2::from_shape_vec((rows, dimension), entries).expect("sized to fit"))
@@ -391,9 +392,10 @@ impl GaussianTasks {
 }
 
 fn sample_count(mean: f64, rng: &mut dyn Rng) -> Result<f64> {
-    let poisson = Poisson::new(mean.max(f64::MIN_POSITIVE)).map_err(|_| Error::Unsupported {
-        what: "a count's mean is too large",
-        alternative: "lower `signal_sd`",
+    let poisson = Poisson::new(mean.max(f64::MIN_POSITIVE)).map_err(|_| Error::OutOfRange {
+        name: "a count's mean",
+        value: mean,
+        allowed: "below 1.8e19; lower `signal_sd`",
     })?;
     Ok(rng.sample(poisson))
 }

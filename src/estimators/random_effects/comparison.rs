@@ -46,12 +46,12 @@ fn chi_squared_tail(x: f64, freedom: usize) -> f64 {
 impl LikelihoodRatio {
     /// Of two fits with these notes and log-likelihoods, whose targets are or are not the same.
     pub(super) fn of([a, b]: [(Notes, f64); 2], are_alike: bool) -> Result<Self> {
-        let refuse = |what, alternative| Err(Error::Unsupported { what, alternative });
+        let refuse = |what, alternative| Err(Error::Mismatch { what, alternative });
         let (Some(own), Some(other)) = (a.0.counts, b.0.counts) else {
-            return refuse(
-                "only fits whose rank and spread were fixed can be compared",
-                "fix both, or compare by `CrossValidation`",
-            );
+            return Err(Error::Unavailable {
+                what: "only fits whose rank and spread were fixed can be compared",
+                alternative: "fix both, or compare by `CrossValidation`",
+            });
         };
         if !are_alike || a.0.rows != b.0.rows {
             return refuse(

@@ -197,7 +197,7 @@ impl Prior {
     /// # Errors
     /// As that, or if the tasks did not come from a table.
     pub fn encode(&self, table: &Table) -> Result<Encoded> {
-        let none = Error::Unsupported {
+        let none = Error::Mismatch {
             what: "this model was fitted on a matrix, and knows no column by name",
             alternative: "pass a matrix, or fit on `Tasks::from_table`",
         };

@@ -366,7 +366,7 @@ impl RandomEffects {
 
     /// For each feature, whether it has one slope for all tasks.
     pub(super) fn shared_features(&self, tasks: &Tasks) -> Result<Vec<bool>> {
-        const NO_NAMES: Error = Error::Unsupported {
+        const NO_NAMES: Error = Error::Missing {
             what: "`shared_columns` needs names, and these tasks came from a matrix",
             alternative: "use `shared_only`, or `Tasks::from_table`",
         };
@@ -414,17 +414,16 @@ impl RandomEffects {
             self.seasons.iter().flatten().count() <= 4,
             "at most 4",
         )?;
-        let (what, alternative) = match self.drifts(tasks) {
-            true if tasks.pooled().times().is_none() => (
-                "drift and seasons need the rows' times",
-                "give them through the `Table` or the `Batch`",
-            ),
-            false if self.names_a_season() => (
-                "a season is a part of the drift, which is off",
-                "leave out one of the two settings",
-            ),
-            _ => return Ok(()),
-        };
-        Err(Error::Unsupported { what, alternative })
+        match self.drifts(tasks) {
+            true if tasks.pooled().times().is_none() => Err(Error::Missing {
+                what: "drift and seasons need the rows' times",
+                alternative: "give them through the `Table` or the `Batch`",
+            }),
+            false if self.names_a_season() => Err(Error::Conflict {
+                what: "a season is a part of the drift, which is off",
+                alternative: "leave out one of the two settings",
+            }),
+            _ => Ok(()),
+        }
     }
 }

@@ -151,7 +151,7 @@ impl ForwardValidation {
         past: &Tasks,
         future: &Tasks,
     ) -> Result<Outlook> {
-        const NO_PAST: Error = Error::Unsupported {
+        const NO_PAST: Error = Error::Missing {
             what: "a task has no past rows with times",
             alternative: "split the tasks with `Tasks::split_latest`",
         };

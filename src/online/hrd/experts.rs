@@ -20,7 +20,7 @@ pub(super) struct Experts {
     pub weights: MassTree,
 }
 
-const NO_LEAF: Error = Error::Unsupported {
+const NO_LEAF: Error = Error::Mismatch {
     what: "a partition's leaves do not match the splits that it reported",
     alternative: "number new leaves as `Split` describes",
 };

@@ -142,26 +142,25 @@ impl Population {
 
     /// Checks rows to forecast.
     pub fn check(&self, x: Batch<'_>) -> Result<()> {
-        let (d, unsupported) = (self.scaling().dimension(), |what, alternative| {
-            Err(Error::Unsupported { what, alternative })
-        });
+        let d = self.scaling().dimension();
+        let missing = |what, alternative| Err(Error::Missing { what, alternative });
         if self.design.schema.is_some() && !x.is_empty() && x.dimension() != d {
-            return unsupported(
-                "this model was fitted on a table, and these rows have other features",
-                "pass a `Table` through `encode`",
-            );
+            return Err(Error::Mismatch {
+                what: "this model was fitted on a table, and these rows have other features",
+                alternative: "pass a `Table` through `encode`",
+            });
         }
         x.require_complete(d)?;
         self.family.family().check_roles(x)?;
         if self.path.is_some() && x.roles.times.is_none() && !x.is_empty() {
-            return unsupported("this model drifts, and the rows have no times", GIVE_THEM);
+            return missing("this model drifts, and the rows have no times", GIVE_THEM);
         }
         if self.has_sizes
             && !x.roles.has_sizes()
             && !x.is_empty()
             && self.family.family().has_exposures()
         {
-            return unsupported(
+            return missing(
                 "the training rows had exposures, and these have none",
                 "give them through the `Table` or the `Batch`, or ask for `Table::rates`",
             );
@@ -192,7 +191,7 @@ impl Population {
         self.check(x)?;
         x.require_dense_room()?;
         if self.has_sizes && !x.roles.has_sizes() && !x.is_empty() {
-            return Err(Error::Unsupported {
+            return Err(Error::Missing {
                 what: "the training rows had exposures or trials, and these have none",
                 alternative: GIVE_THEM,
             });

@@ -64,7 +64,7 @@ impl<'a> Asked<'a> {
     pub fn chances(&self) -> Result<Array2<f64>> {
         let values = self.population.family.traits().values;
         if values.is_empty() {
-            return Err(Error::Unsupported {
+            return Err(Error::Unavailable {
                 what: "only ordered answers have a chance for each value",
                 alternative: "use `predict` or `log_density`",
             });

@@ -80,7 +80,7 @@ fn check_workers(tasks: &Tasks, peers: Peers<'_>) -> Result<()> {
     if sum == workers * own {
         return Ok(());
     }
-    Err(Error::Unsupported {
+    Err(Error::Mismatch {
         what: "the workers' features differ in number, names, levels or fill values",
         alternative: "merge the workers' `Schema`s, and use `Tasks::with_schema`",
     })
@@ -100,7 +100,7 @@ fn scales(
         }
         (Some(Scale::Plain), Some(_)) if settings.is_textbook() => Ok(vec![Some(Transform::NONE)]),
         (Some(scale), Some(plain)) => Ok(vec![on(plain, scale)]),
-        (Some(Scale::Root | Scale::Log), None) => Err(Error::Unsupported {
+        (Some(Scale::Root | Scale::Log), None) => Err(Error::Conflict {
             what: "a root or a logarithm needs targets that are never negative, and not all 0",
             alternative: "use the plain scale",
         }),
@@ -149,7 +149,7 @@ impl<'a> Plan<'a> {
         if discrete.is_some()
             && settings.scale.is_some_and(|scale| matches!(scale, Scale::Root | Scale::Log))
         {
-            return Err(Error::Unsupported {
+            return Err(Error::Conflict {
                 what: "this family has a scale of its own",
                 alternative: "leave the scale unset, or use the gaussian or the robust family",
             });

@@ -38,7 +38,7 @@ impl<'a> Carry<'a> {
         if (earlier.population.family.family(), old.scaling.intercept)
             != (settings.family, settings.intercept)
         {
-            return Err(Error::Unsupported {
+            return Err(Error::Mismatch {
                 what: "the earlier fit has another family or intercept",
                 alternative: "refit with the settings that made it",
             });
