@@ -66,7 +66,7 @@ fn streams(
     files.is_empty().then(|| reading::title(None));
     for path in files {
         let mut source = reading.reader().empty_rows(true).open(path)?;
-        let mut rows = source.rows()?.x;
+        let mut rows = source.read_all()?.x;
         source.remarks().into_iter().for_each(cli::remark);
         rows.rows_mut().into_iter().for_each(learners::make_unit);
         streams.push((reading::title(Some(path)), rows));

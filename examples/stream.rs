@@ -89,7 +89,7 @@ fn run(arguments: Arguments) -> Result<()> {
         let mut source = reading.reader().empty_rows(true).open(path)?;
         match source.read_triplets(usize::MAX) {
             Some(triplets) => sparse = Some(sparse_batch(triplets, *unit)?),
-            None => (dense, places) = source.rows().map(|rows| (rows.x, Some(rows.aside)))?,
+            None => (dense, places) = source.read_all().map(|rows| (rows.x, Some(rows.aside)))?,
         }
         source.remarks().into_iter().for_each(cli::remark);
     } else {

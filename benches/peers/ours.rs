@@ -130,7 +130,7 @@ fn run_table(job: &str, folder: &Path) -> Result<(Array2<f64>, Duration)> {
 fn run_read(job: &str, folder: &Path) -> Result<(Array2<f64>, Duration)> {
     let path = folder.join("known.csv");
     let column = || match job {
-        "rows" => Ok(io::Reader::new().open(&path)?.rows()?.x.column(9).to_owned()),
+        "rows" => Ok(io::Reader::new().open(&path)?.read_all()?.x.column(9).to_owned()),
         _ => io::read_table(&path)?.numbers("x9").map(|x| Array1::from(x.to_vec())),
     };
     fastest(|| Ok(column()?.insert_axis(Axis(0))))

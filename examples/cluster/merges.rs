@@ -79,7 +79,7 @@ pub fn cross_moments(
     let mut sums = settings.budget(arguments.reading.common.budget()).accumulator(dimension)?;
     files.deliver(model.task(), |sheet| {
         let (y, ids, rows) =
-            (sheet.numbers(&model.target)?, sheet.ids(model.task())?, sheet.rows()?.complete()?);
+            (sheet.numbers(&model.target)?, sheet.ids(model.task())?, sheet.to_rows()?.complete()?);
         let known: Vec<usize> = (0..y.len()).filter(|&i| !y[i].is_nan()).collect();
         let x: Array2<f64> = rows.x.select(ndarray::Axis(0), &known);
         let start = Instant::now();

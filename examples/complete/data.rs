@@ -93,7 +93,7 @@ fn wide(mut source: Source, arguments: &Arguments) -> Result<Data> {
         text if text.contains("holds text") => format!("{text}; or {IF_LONG}"),
         text => text,
     };
-    let x = source.rows().map_err(hinted)?.x;
+    let x = source.read_all().map_err(hinted)?.x;
     source.remarks().into_iter().for_each(cli::remark);
     if x.ncols() <= 4 && x.nrows() > 100 && !x.iter().any(|value| value.is_nan()) {
         cli::remark(format!("the file was read as a wide table, with no gap; {IF_LONG}"));
@@ -106,8 +106,9 @@ fn wide(mut source: Source, arguments: &Arguments) -> Result<Data> {
     } else {
         numbers().map(Id::from).collect()
     };
-    let named =
-        |rows: Batch<'_>| Cells::from_matrix(rows)?.named_rows(1..=x.nrows())?.named_columns(&ids);
+    let named = |rows: Batch<'_>| {
+        Cells::from_matrix(rows)?.with_row_ids(1..=x.nrows())?.with_column_ids(&ids)
+    };
 
     let reader = arguments.reading.reader().empty_rows(true);
     let sds = arguments

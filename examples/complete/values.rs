@@ -29,7 +29,7 @@ pub fn run(arguments: &Arguments, data: &Data, title: String) -> Result<Vec<Scor
             remark_if_unfinished(fit.report());
             return Ok(fit);
         };
-        Ok(fit.add(cells).map(|()| fit)?)
+        Ok(fit.update(cells).map(|()| fit)?)
     };
 
     let methods =

@@ -111,8 +111,10 @@ impl Arguments {
         let reader = reader.aside(self.time.as_deref().into_iter().chain(self.label()));
         Ok(match &self.file {
             Some(path) => reader.open(path)?,
-            None => reader
-                .read("generated data", feed::generated(self.trusted(), self.reading.common)?)?,
+            None => reader.open_bytes(
+                "generated data",
+                feed::generated(self.trusted(), self.reading.common)?,
+            )?,
         })
     }
 
@@ -157,7 +159,7 @@ impl Arguments {
         let settings = Monitor::builder().false_alarm_rate(self.false_alarm_rate);
         let settings =
             settings.budget(self.reading.common.budget()).context(context).steady(steady);
-        let settings = self.season.clone().into_iter().fold(settings, MonitorBuilder::season);
+        let settings = self.season.clone().into_iter().fold(settings, MonitorBuilder::seasons);
         let settings = self.delay.into_iter().fold(settings, MonitorBuilder::delay);
         Ok(self.rank.into_iter().fold(settings, MonitorBuilder::rank))
     }

@@ -147,7 +147,7 @@ impl<'a> Job<'a> {
                         fit.report().iterations
                     ));
                 }
-                fit.pca_with(wanted, *standardize)
+                fit.pca_at(wanted, *standardize)
             })
         };
         let pca = pca.map_err(|error| format!("{name}: {error}"))?;

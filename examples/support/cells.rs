@@ -138,7 +138,7 @@ impl Matrix {
 pub fn tally(cells: &Cells, estimates: &[Estimate]) -> Result<[f64; 3]> {
     let mut sums = [cells.len() as f64, 0.0, 0.0];
     for (Cell { value, .. }, estimate) in cells.iter().zip(estimates) {
-        let (low, high) = estimate.interval(0.9)?;
+        let [low, high] = estimate.interval(0.9)?;
         sums[1] += (value - estimate.value).powi(2);
         sums[2] += f64::from((low..=high).contains(&value));
     }

@@ -40,7 +40,8 @@ pub fn rng(seed: u64) -> Xoshiro256PlusPlus {
 /// Writes a line to stderr now, with a setting such as `Reader::day_first` as its flag. Unlike
 /// `eprintln!`, it lets the run go on if stderr is closed or full.
 pub fn say(text: impl Display) {
-    let text = text.to_string().replace("`Reader::aside` or ", "");
+    let text =
+        text.to_string().replace("`Reader::aside` or ", "").replace("::max_rows`", "::rows`");
     let mut parts = text.split("`Reader::");
     let start = parts.next().unwrap_or_default().to_owned();
     let flags = parts.filter_map(|part| part.split_once('`'));

@@ -74,7 +74,7 @@ impl Method {
                 SketchedFantope::builder(dimension, rank).budget(budget).build()?.into()
             }
             Self::Portfolio => {
-                let portfolio = Portfolio::with_budget(dimension, rank, budget)?;
+                let portfolio = Portfolio::builder(dimension, rank).budget(budget).build()?;
                 if !matches!(portfolio.guarantor(), Some(BuiltinLearner::Fantope(_))) {
                     remark(format!(
                         "portfolio: {dimension} columns are past the budget of `fantope`, so it has the weaker guarantee of `sketched-fantope`; see --budget"

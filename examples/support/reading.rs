@@ -36,7 +36,7 @@ pub struct Reading {
 
 impl Reading {
     pub fn reader(&self) -> Reader {
-        let reader = Reader::new().rows(self.rows).ignore(&self.ignore).header(self.header);
+        let reader = Reader::new().max_rows(self.rows).ignore(&self.ignore).header(self.header);
         let reader = reader.decimal_comma(self.decimal_comma).day_first(self.day_first);
         reader
             .encoding(self.encoding.as_deref())

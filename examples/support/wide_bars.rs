@@ -18,7 +18,7 @@ pub fn read(
     values: &Array2<f64>,
 ) -> Result<Array2<f64>> {
     let mut source = reader.open(path)?;
-    let rows = source.rows()?;
+    let rows = source.read_all()?;
     if rows.x.dim() != values.dim() {
         let [bars, table] =
             [&rows.x, values].map(|x| format!("{} rows of {} columns", x.nrows(), x.ncols()));

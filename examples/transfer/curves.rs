@@ -33,7 +33,7 @@ fn along(
     column: &str,
     values: &[f64],
 ) -> Result<Array1<f64>> {
-    let table = file.table(&vec![row; values.len()], false)?.set_numbers(column, values)?;
+    let table = file.table(&vec![row; values.len()], false)?.with_numbers(column, values)?;
     Ok(fit.predict(fit.encode(&table)?, vec![file.ids[row]; values.len()])?)
 }
 

@@ -164,7 +164,7 @@ impl<'a> Worker<'a> {
     ///
     /// # Errors
     /// Also if there is not one value for each.
-    pub fn exchange<T: Serialize + DeserializeOwned>(
+    pub(super) fn exchange<T: Serialize + DeserializeOwned>(
         &self,
         values: impl IntoIterator<Item = T>,
     ) -> Result<Vec<T>> {

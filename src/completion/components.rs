@@ -38,7 +38,7 @@ impl CompletionFit {
     /// # Errors
     /// If it holds no row with a cell.
     pub fn pca(&self) -> Result<Pca> {
-        self.pca_with(None, false)
+        self.pca_at(None, false)
     }
 
     /// [`pca`](Self::pca) with a rank of your own, if any, and optionally with each column divided by
@@ -46,7 +46,7 @@ impl CompletionFit {
     ///
     /// # Errors
     /// As that, and if the rank exceeds the number of columns or would pass the default [`Budget`].
-    pub fn pca_with(&self, rank: impl Into<Option<usize>>, standardize: bool) -> Result<Pca> {
+    pub fn pca_at(&self, rank: impl Into<Option<usize>>, standardize: bool) -> Result<Pca> {
         let d = self.column_ids().len();
         let rank = rank.into().unwrap_or((self.rank + usize::from(self.offsets_live)).min(d));
         ensure::rank(rank, 0, d)?;

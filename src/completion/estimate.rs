@@ -9,7 +9,7 @@ use crate::error::{Result, ensure};
 ///
 /// let table: Vec<[f64; 2]> = (0..99).map(f64::from).map(|t| [t, t + (t * t).sin()]).collect();
 /// let estimate = Completion::new().fit(&table)?.adapt([(0, 50.0)])?.predict(1);
-/// let (low, high) = estimate.interval(0.9)?;
+/// let [low, high] = estimate.interval(0.9)?;
 /// assert!(47.0 < low && low < 50.0 && 50.0 < high && high < 53.0);
 /// assert!(estimate.with_sd(10.0)?.sd > 10.0);
 /// # Ok::<(), subspaces::Error>(())
@@ -55,7 +55,7 @@ impl Estimate {
     ///
     /// # Errors
     /// Unless the probability is above 0 and below 1.
-    pub fn interval(&self, probability: f64) -> Result<(f64, f64)> {
+    pub fn interval(&self, probability: f64) -> Result<[f64; 2]> {
         ensure::range(
             "probability",
             probability,
@@ -70,6 +70,6 @@ impl Estimate {
                 / std::f64::consts::FRAC_2_SQRT_PI;
         }
         let reach = x * std::f64::consts::SQRT_2 * self.sd;
-        Ok(((self.value - reach).max(self.bounds.0), (self.value + reach).min(self.bounds.1)))
+        Ok([(self.value - reach).max(self.bounds.0), (self.value + reach).min(self.bounds.1)])
     }
 }

@@ -93,7 +93,7 @@ impl CompletionFit {
     }
 
     /// Each column's noise, as a standard deviation in its own units, apart from any error bars.
-    pub fn noise(&self) -> Array1<f64> {
+    pub fn noise_sd(&self) -> Array1<f64> {
         let of = |j: usize| self.model.noise.fresh(j).sqrt() * self.units.columns[j].scale;
         (0..self.column_ids().len()).map(of).collect()
     }

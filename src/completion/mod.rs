@@ -4,7 +4,7 @@
 //! |---|---|
 //! | hold a long table, with weights, error bars or features | [`Cells`] |
 //! | forecast the unknown cells, with intervals | [`Completion`] |
-//! | serve a newcomer, or recommend to a row | [`CompletionFit::adapt`], [`RowFit::top`] |
+//! | serve a newcomer, or recommend to a row | [`CompletionFit::adapt`], [`CompletionRow::top`] |
 //! | do PCA with gaps, error bars or wild cells, and find its rank | [`CompletionFit::pca`] |
 //! | recommend from clicks or purchases, where no one says no | [`Clicks`] |
 //!
@@ -29,5 +29,5 @@ pub use clicks::{Clicks, ClicksFit, ClicksRow};
 pub use estimate::Estimate;
 pub use fit::CompletionFit;
 pub use input::{AsCells, Cell, Cells, Id, Number};
-pub use row::RowFit;
+pub use row::CompletionRow;
 pub use settings::Completion;

@@ -27,7 +27,7 @@ use crate::error::{Error, Result, ensure};
 /// # Ok::<(), subspaces::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct RowFit<'a> {
+pub struct CompletionRow<'a> {
     fit: &'a CompletionFit,
     /// Sorted, and in standard units.
     entries: Vec<Entry>,
@@ -40,9 +40,13 @@ impl CompletionFit {
     ///
     /// # Errors
     /// Only if the arithmetic overflows.
-    pub fn row(&self, id: impl Into<Id>) -> Result<RowFit<'_>> {
+    pub fn row(&self, id: impl Into<Id>) -> Result<CompletionRow<'_>> {
         let id = id.into();
-        RowFit::new(self, self.entries_by_id(&id), self.row_features.of(&id).map(<[f64]>::to_vec))
+        CompletionRow::new(
+            self,
+            self.entries_by_id(&id),
+            self.row_features.of(&id).map(<[f64]>::to_vec),
+        )
     }
 
     /// A new row, from its columns and values, with no refit.
@@ -52,9 +56,9 @@ impl CompletionFit {
     pub fn adapt(
         &self,
         cells: impl IntoIterator<Item = (impl Into<Id>, impl Number)>,
-    ) -> Result<RowFit<'_>> {
+    ) -> Result<CompletionRow<'_>> {
         let cells = cells.into_iter().map(|(column, value)| (column, value, None));
-        RowFit::new(self, self.entries(cells)?, None)
+        CompletionRow::new(self, self.entries(cells)?, None)
     }
 
     /// A new row, from an entry for each of the [columns](Self::column_ids), with NaN in each gap. A
@@ -62,12 +66,12 @@ impl CompletionFit {
     ///
     /// # Errors
     /// If its length is wrong, or an entry is infinite.
-    pub fn adapt_dense(&self, row: impl AsRow) -> Result<RowFit<'_>> {
+    pub fn adapt_dense(&self, row: impl AsRow) -> Result<CompletionRow<'_>> {
         let unchecked = row.unchecked().0;
         let row =
             if Batch::from(unchecked).is_sparse() { unchecked } else { Row::with_gaps(&row)? };
         row.require_dimension(self.column_ids().len())?;
-        RowFit::new(self, self.entries_of(row), None)
+        CompletionRow::new(self, self.entries_of(row), None)
     }
 
     /// A checked row's cells, in standard units.
@@ -174,7 +178,7 @@ impl CompletionFit {
     }
 }
 
-impl<'a> RowFit<'a> {
+impl<'a> CompletionRow<'a> {
     fn new(
         fit: &'a CompletionFit,
         mut entries: Vec<Entry>,
@@ -186,7 +190,7 @@ impl<'a> RowFit<'a> {
     }
 
     /// Takes more cells, as columns and values. The fit itself changes only through
-    /// [`add`](CompletionFit::add).
+    /// [`CompletionFit::update`].
     ///
     /// # Errors
     /// If a value is not finite, or is past 1e100.
@@ -257,8 +261,8 @@ impl<'a> RowFit<'a> {
 }
 
 /// Shows no cell.
-impl fmt::Debug for RowFit<'_> {
+impl fmt::Debug for CompletionRow<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RowFit").field("cells", &self.cells()).finish_non_exhaustive()
+        f.debug_struct("CompletionRow").field("cells", &self.cells()).finish_non_exhaustive()
     }
 }

@@ -28,14 +28,14 @@ impl CompletionFit {
     /// let mut fit = Completion::new().fit(&table)?;
     /// // A new column, 3 t, of which eight cells are known.
     /// let rows = (0..40).step_by(5);
-    /// fit.add(&Cells::from_triplets(rows.clone(), ["triple"; 8], rows.map(|t| 3 * t))?)?;
+    /// fit.update(&Cells::from_triplets(rows.clone(), ["triple"; 8], rows.map(|t| 3 * t))?)?;
     /// assert!((fit.predict(12, "triple")?.value - 36.0).abs() < 0.5);
     /// # Ok::<(), subspaces::Error>(())
     /// ```
     ///
     /// # Errors
     /// If a value is infinite, or the number of features is not that of the fit.
-    pub fn add(&mut self, cells: impl AsCells) -> Result<()> {
+    pub fn update(&mut self, cells: impl AsCells) -> Result<()> {
         let (cells, known) = (cells.as_cells()?, self.column_ids().len());
         let (row_ids, rows) = self.row_ids.joined(&cells.row_ids);
         let (column_ids, columns) = self.column_ids.joined(&cells.column_ids);
@@ -83,7 +83,7 @@ impl CompletionFit {
     }
 
     /// Works these columns out afresh from all the cells that it holds of them, such as those
-    /// [added](Self::add) since the fit. The priors and the other columns stay as they are.
+    /// [added](Self::update) since the fit. The priors and the other columns stay as they are.
     ///
     /// # Errors
     /// If a column is not known, or its rows' covariances would pass the default [`Budget`].

@@ -86,6 +86,11 @@ impl Effect {
     }
 }
 
-pub(super) fn check_level(level: f64) -> Result<()> {
-    ensure::range("level", level, level > 0.0 && level < 1.0, "between 0 and 1, such as 0.9")
+pub(super) fn check_probability(probability: f64) -> Result<()> {
+    ensure::range(
+        "probability",
+        probability,
+        probability > 0.0 && probability < 1.0,
+        "between 0 and 1, such as 0.9",
+    )
 }

@@ -47,5 +47,5 @@ pub use task_model::TaskModel;
 pub use traits::{BoxedEstimator, Estimator, Transfer};
 pub use validation::{
     Bin, Comparison, CrossValidation, ForwardValidation, Outlook, Score, TaskScore, Validation,
-    evaluate, evaluate_ahead,
+    evaluate,
 };

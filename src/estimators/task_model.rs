@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ArrayView1, Axis};
 use rand::Rng;
 
-use super::forecast::{Effect, Forecast, check_level};
+use super::forecast::{Effect, Forecast, check_probability};
 use super::random_effects::Adapted;
 use crate::data::{AsBatch, AsRow, Batch, Family, column_of};
 use crate::error::{Error, Result, ensure};
@@ -126,14 +126,14 @@ impl TaskModel {
         Ok(predictions.remove_axis(Axis(1)))
     }
 
-    /// Predictions with variances, and intervals that hold the target with probability `level`,
+    /// Predictions with variances, and intervals that hold the target with this `probability`,
     /// such as 0.9. A row of weight w has 1 / w of the noise variance.
     ///
     /// # Errors
-    /// As [`predict`](Self::predict), or if there is no posterior, a weight is 0, or the level is
+    /// As [`predict`](Self::predict), or if there is no posterior, a weight is 0, or the probability is
     /// not between 0 and 1.
-    pub fn forecast(&self, x: impl AsBatch, level: f64) -> Result<Forecast> {
-        self.posterior()?.ask(x.as_batch()?)?.forecast(level)
+    pub fn forecast(&self, x: impl AsBatch, probability: f64) -> Result<Forecast> {
+        self.posterior()?.ask(x.as_batch()?)?.forecast(probability)
     }
 
     /// For each row, the target's quantile at each of these probabilities, such as 0.1, 0.5 and 0.9.
@@ -161,13 +161,13 @@ impl TaskModel {
         self.posterior()?.ask(x.as_batch()?)?.log_density(y)
     }
 
-    /// The intercept and the slopes by name, with intervals of probability `level`. O(d^2).
+    /// The intercept and the slopes by name, with intervals of this `probability`. O(d^2).
     ///
     /// # Errors
-    /// If there is no posterior, or the level is not between 0 and 1.
-    pub fn effects(&self, level: f64) -> Result<Vec<Effect>> {
-        check_level(level)?;
-        self.posterior()?.effects(level)
+    /// If there is no posterior, or the probability is not between 0 and 1.
+    pub fn effects(&self, probability: f64) -> Result<Vec<Effect>> {
+        check_probability(probability)?;
+        self.posterior()?.effects(probability)
     }
 
     /// A model whose coefficients are one draw from the posterior, as Thompson sampling needs.

@@ -55,7 +55,7 @@ impl Limits {
             "too much for the system's limit on memory;".to_owned()
         };
         Err(format!(
-            "the rows held at once need at least {} MiB, {cause} take fewer with `Reader::rows`, or smaller batches",
+            "the rows held at once need at least {} MiB, {cause} take fewer with `Reader::max_rows`, or smaller batches",
             bytes.div_ceil(1 << 20)
         ))
     }

@@ -15,12 +15,12 @@ use crate::data::Table;
 use crate::error::{Error, Result};
 
 /// Reads a whole file of any format as a table, with a [`Reader`]'s defaults. See
-/// [`Sheet::table`](super::Sheet::table) for what each column becomes, and [`Reader::table`] for the remarks.
+/// [`Sheet::table`](super::Sheet::table) for what each column becomes, and [`Reader::read_table`] for the remarks.
 ///
 /// # Errors
 /// [`Error::File`], with the place and the cause.
 pub fn read_table(path: impl AsRef<Path>) -> Result<Table> {
-    Ok(Reader::new().table(path)?.0)
+    Ok(Reader::new().read_table(path)?.0)
 }
 
 /// A data frame's record batches as one table. Nulls are gaps, dictionaries are categories, and
@@ -43,7 +43,7 @@ pub fn table_of_batches(batches: &[RecordBatch]) -> Result<Table> {
     const NAME: &str = "the record batches";
     let schema = batches.first().ok_or_else(|| Error::file(NAME, "there are no rows"))?.schema();
     let batches = RecordBatchIterator::new(Vec::from_iter(batches.iter().cloned().map(Ok)), schema);
-    Reader::new().record_batches(NAME, batches)?.sheet()?.table()
+    Reader::new().open_batches(NAME, batches)?.sheet()?.table()
 }
 
 impl Reader {
@@ -55,12 +55,12 @@ impl Reader {
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Source> {
         let (path, name) = (path.as_ref(), input::name_of(path.as_ref()));
         if input::is_standard_input(path) {
-            return self.read(&name, io::stdin());
+            return self.open_bytes(&name, io::stdin());
         }
         let failed = |error| Error::file(&name, error);
         let file = File::open(path).map_err(failed)?;
         if !path.is_file() {
-            return self.read(&name, file);
+            return self.open_bytes(&name, file);
         }
         let input = Input::new(&name, file, Some(File::open(path).map_err(failed)?), self)
             .map_err(failed)?;
@@ -76,7 +76,7 @@ impl Reader {
     ///
     /// # Errors
     /// As that.
-    pub fn read(&self, name: &str, bytes: impl Read + Send + 'static) -> Result<Source> {
+    pub fn open_bytes(&self, name: &str, bytes: impl Read + Send + 'static) -> Result<Source> {
         let open = || -> io::Result<_> {
             if !self.rewindable {
                 return Ok((Input::new(name, bytes, None, self)?, Start::Lost));
@@ -94,7 +94,7 @@ impl Reader {
     /// # Errors
     /// If it lacks a column that a setting names.
     #[cfg(feature = "arrow")]
-    pub fn record_batches(
+    pub fn open_batches(
         &self,
         name: &str,
         batches: impl RecordBatchReader + Send + 'static,
@@ -106,7 +106,7 @@ impl Reader {
     ///
     /// # Errors
     /// As [`open`](Self::open) and [`Sheet::table`](super::Sheet::table).
-    pub fn table(&self, path: impl AsRef<Path>) -> Result<(Table, Vec<String>)> {
+    pub fn read_table(&self, path: impl AsRef<Path>) -> Result<(Table, Vec<String>)> {
         let sheet = self.open(path)?.sheet()?;
         Ok((sheet.table()?, sheet.remarks()))
     }

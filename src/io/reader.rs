@@ -12,7 +12,7 @@ use crate::control::Budget;
 ///
 /// let text = "Sales, spring\n\nday;note;units\n01/02/2024;x;1,5\n02/02/2024;y;2,25\n";
 /// let reader = Reader::new().ignore(["note"]).day_first(true);
-/// let sheet = reader.read("sales", text.as_bytes())?.sheet()?;
+/// let sheet = reader.open_bytes("sales", text.as_bytes())?.sheet()?;
 /// assert_eq!(sheet.numbers("Units")?, [1.5, 2.25]);
 /// assert_eq!(sheet.times("day")?, [19_754.0, 19_755.0]);
 /// assert_eq!(sheet.lines(), [4, 5]);
@@ -47,7 +47,7 @@ impl Reader {
     }
 
     /// Takes only the first rows.
-    pub fn rows(self, rows: impl Into<Option<usize>>) -> Self {
+    pub fn max_rows(self, rows: impl Into<Option<usize>>) -> Self {
         Self { rows: rows.into(), ..self }
     }
 

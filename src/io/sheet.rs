@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 /// use subspaces::io::{Column, Reader};
 ///
 /// let text = "user,film,stars\n007,Alien,5\n\n007,Heat,NA\n";
-/// let sheet = Reader::new().read("ratings", text.as_bytes())?.sheet()?;
+/// let sheet = Reader::new().open_bytes("ratings", text.as_bytes())?.sheet()?;
 /// assert_eq!(sheet.labels("user")?, ["007", "007"]);
 /// assert_eq!(sheet.column("film")?, Column::Labels(vec!["Alien", "Heat"]));
 /// assert!(sheet.numbers("stars")?[1].is_nan());
@@ -254,7 +254,7 @@ impl Sheet {
     ///
     /// # Errors
     /// As [`numbers`](Self::numbers).
-    pub fn rows(&self) -> Result<Rows> {
+    pub fn to_rows(&self) -> Result<Rows> {
         let (aside, features): (Vec<_>, Vec<_>) =
             self.columns.iter().partition(|found| self.origin.aside.contains(&found.0));
         let mut x = Array2::zeros((self.len(), features.len()));

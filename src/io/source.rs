@@ -44,7 +44,7 @@ pub(super) enum Start {
 /// ```
 /// use subspaces::{io::Reader, online::Covariance, prelude::*};
 ///
-/// let mut source = Reader::new().read("points", "x,y\n1,2\n3,6\n5,10\n".as_bytes())?;
+/// let mut source = Reader::new().open_bytes("points", "x,y\n1,2\n3,6\n5,10\n".as_bytes())?;
 /// let mut sketch = Covariance::new(source.dimension())?;
 /// while let Some(rows) = source.read(2)? {
 ///     sketch.update(&rows.x)?;
@@ -161,7 +161,7 @@ impl Source {
     }
 
     /// Whether it is not a regular file, so that a read may wait for a writer.
-    pub fn is_pipe(&self) -> bool {
+    pub(crate) fn is_pipe(&self) -> bool {
         !matches!(self.start, Start::Path(_))
     }
 
@@ -250,7 +250,7 @@ impl Source {
         let rows = match &mut self.format {
             Format::Text(file) => file.rows(count, &aside)?,
             #[cfg(feature = "arrow")]
-            Format::Arrow(file) => file.sheet(count)?.rows()?,
+            Format::Arrow(file) => file.sheet(count)?.to_rows()?,
             _ => {
                 let (all, aside) = self.matrix(count, &aside)?;
                 let rows = Rows { x: keep_columns(all, &origin.features), aside };
@@ -265,7 +265,7 @@ impl Source {
     ///
     /// # Errors
     /// As [`read`](Self::read), or if none remains.
-    pub fn rows(&mut self) -> Result<Rows> {
+    pub fn read_all(&mut self) -> Result<Rows> {
         self.read(usize::MAX)?.ok_or_else(|| self.origin.error("there are no more rows"))
     }
 

@@ -4,7 +4,7 @@ use crate::error::{Result, ensure};
 
 /// A promise about the rounds so far, in terms of the loss C of the best fixed subspace:
 ///
-/// total expected loss <= `factor` * C + `root` * sqrt(C) + `additive`
+/// total expected loss <= `multiplier` * C + `root` * sqrt(C) + `additive`
 ///
 /// It holds in exact arithmetic. Allow about 1e-12 of the rows' total energy for rounding.
 ///
@@ -19,7 +19,7 @@ use crate::error::{Result, ensure};
 #[non_exhaustive]
 pub struct RegretBound {
     /// At least 1.
-    pub factor: f64,
+    pub multiplier: f64,
     /// At least 0.
     pub root: f64,
     /// At least 0.
@@ -30,12 +30,12 @@ impl RegretBound {
     /// A bound from its three terms. A plain bound on regret is `new(1.0, 0.0, regret)`.
     ///
     /// # Errors
-    /// If the factor is below 1, another term is negative, or one is not finite.
-    pub fn new(factor: f64, root: f64, additive: f64) -> Result<Self> {
+    /// If the multiplier is below 1, another term is negative, or one is not finite.
+    pub fn new(multiplier: f64, root: f64, additive: f64) -> Result<Self> {
         ensure::range(
-            "factor",
-            factor,
-            (1.0..f64::INFINITY).contains(&factor),
+            "multiplier",
+            multiplier,
+            (1.0..f64::INFINITY).contains(&multiplier),
             "finite and at least 1",
         )?;
         for (name, term) in [("root", root), ("additive", additive)] {
@@ -46,17 +46,17 @@ impl RegretBound {
                 "finite and at least 0",
             )?;
         }
-        Ok(Self { factor, root, additive })
+        Ok(Self { multiplier, root, additive })
     }
 
     pub(super) fn plain(additive: f64) -> Self {
-        Self { factor: 1.0, root: 0.0, additive }
+        Self { multiplier: 1.0, root: 0.0, additive }
     }
 
     /// The most by which the loss can exceed `best_fixed_loss`.
     pub fn regret(&self, best_fixed_loss: f64) -> f64 {
         let best = best_fixed_loss.clamp(0.0, f64::MAX);
-        (self.factor - 1.0) * best + self.root * best.sqrt() + self.additive
+        (self.multiplier - 1.0) * best + self.root * best.sqrt() + self.additive
     }
 
     pub(super) fn plus(self, additive: f64) -> Self {

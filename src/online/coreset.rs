@@ -254,7 +254,7 @@ impl Coreset {
     }
 
     /// The kept rows as they came, in order.
-    pub fn rows(&self) -> ArrayView2<'_, f64> {
+    pub fn kept(&self) -> ArrayView2<'_, f64> {
         ArrayView2::from_shape((self.len(), self.dimension()), &self.rows).expect("whole rows")
     }
 

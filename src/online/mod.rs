@@ -44,7 +44,7 @@ pub use hedge::{Hedge, LearningRate, MassTree};
 pub use hrd::{ExactHrd, Hrd};
 pub use learner::OnlineLearner;
 pub use monitor::*;
-pub use portfolio::{BuiltinLearner, Portfolio};
+pub use portfolio::{BuiltinLearner, Portfolio, PortfolioBuilder};
 pub use reduction::{Approximation, approximate};
 pub use runner::{Run, best_fixed_subspace, run, run_with};
 pub use sketch::{

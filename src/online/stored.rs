@@ -122,7 +122,7 @@ impl Stored for Coreset {
             oversampling: Real(self.oversampling),
             staleness: Real(self.staleness),
             rng: Generator::of(&self.rng),
-            rows: Matrix::of(&self.rows()),
+            rows: Matrix::of(&self.kept()),
             weights: Vector::of(&self.weights),
             energy: Real(self.energy),
             gram: Matrix::of(&self.gram),

@@ -75,7 +75,7 @@ fn record_batches_become_one_table() {
         batch("a", 0.0).schema(),
     );
     assert_fault(
-        Reader::new().rows(3).record_batches("feed", endless).unwrap().sheet().unwrap().table(),
+        Reader::new().max_rows(3).open_batches("feed", endless).unwrap().sheet().unwrap().table(),
         &["feed, row 1", "infinite"],
     );
 }

@@ -8,7 +8,7 @@ use subspaces::Result;
 use subspaces::io::{Reader, Sheet, Source};
 
 pub fn open(reader: &Reader, bytes: impl AsRef<[u8]>) -> Result<Source> {
-    reader.read("f.csv", Cursor::new(bytes.as_ref().to_vec()))
+    reader.open_bytes("f.csv", Cursor::new(bytes.as_ref().to_vec()))
 }
 
 #[track_caller]

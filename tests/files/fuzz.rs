@@ -62,7 +62,7 @@ fn read_matrix(bytes: &[u8], rng: &mut Xoshiro256PlusPlus) -> Result<()> {
         .ignore(rng.random_bool(0.2).then_some("1"))
         .aside(aside)
         .empty_rows(rng.random())
-        .rows(99);
+        .max_rows(99);
     let read = |count: usize| -> Result<[Vec<String>; 3]> {
         let (mut source, mut all) = (open(&reader, bytes)?, [const { Vec::new() }; 3]);
         if takes_words {
@@ -211,7 +211,7 @@ fn damaged_saved_values_are_loaded_or_refused() {
 }
 
 fn read_back(text: &str) -> Result<(Array2<f64>, Vec<u64>)> {
-    let rows = open(&Reader::new(), text)?.rows()?;
+    let rows = open(&Reader::new(), text)?.read_all()?;
     Ok((rows.x, rows.aside.lines().to_vec()))
 }
 

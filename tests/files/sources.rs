@@ -16,7 +16,7 @@ fn a_log_delivers_each_row_as_it_is_written() {
             wait.recv_timeout(std::time::Duration::from_secs(120)).expect("the reader waits");
         }
     });
-    let mut source = Reader::new().aside(["at", "4"]).live(2).read("log", pipe).unwrap();
+    let mut source = Reader::new().aside(["at", "4"]).live(2).open_bytes("log", pipe).unwrap();
     let trusted = source.read(2).unwrap().unwrap();
     assert!(trusted.x[(1, 0)].is_nan() && trusted.aside.texts("at").unwrap() == ["9:00", "9:05"]);
     assert_fault(trusted.complete(), &["log, line 3, column 2 (\"a\")", "missing"]);
@@ -47,7 +47,7 @@ fn a_pipe_is_rewound_only_if_it_was_copied() {
         ["f.csv, line 3: the data begins here, below lines that are not data"]
     );
     for _ in 0..3 {
-        assert_eq!(source.rows().unwrap().x, array![[1.0, 2.0], [3.0, 5.0]]);
+        assert_eq!(source.read_all().unwrap().x, array![[1.0, 2.0], [3.0, 5.0]]);
         source.rewind().unwrap();
     }
     assert_fault(open(&Reader::new(), "a\n1\n").unwrap().rewind(), &["rewindable"]);

@@ -79,7 +79,7 @@ fn every_learner_conforms() {
         SketchLearner::new(IncrementalSvd::builder(d, k).standardize(true).build()?, k)
     })
     .unwrap();
-    check_learner(|d, k| Standardized::with_warm_up(Portfolio::new(d, k)?, 3)).unwrap();
+    check_learner(|d, k| Standardized::new(Portfolio::new(d, k)?).with_warm_up(3)).unwrap();
     check_learner(|d, k| SketchLearner::new(IncrementalSvd::new(d, k)?, k)).unwrap();
     check_learner(|d, k| SketchLearner::new(Covariance::builder(d).memory(0.5).build()?, k))
         .unwrap();

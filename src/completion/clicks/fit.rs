@@ -177,7 +177,7 @@ impl ClicksFit {
     ///
     /// # Errors
     /// If a count is negative, or the cells have error bars or features.
-    pub fn add(&mut self, cells: impl AsCells) -> Result<()> {
+    pub fn update(&mut self, cells: impl AsCells) -> Result<()> {
         let (cells, known, k) = (cells.as_cells()?, self.column_ids().len(), self.rank());
         let (row_ids, rows) = self.row_ids.joined(&cells.row_ids);
         let (column_ids, columns) = self.column_ids.joined(&cells.column_ids);

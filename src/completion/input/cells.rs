@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::convert::Number;
 use super::features::Features;
 use super::ids::{Id, Ids, Numbering, check_count};
+use super::number::Number;
 use crate::control::Budget;
 use crate::data::{AsBatch, AsRow, Batch, Unchecked, check_sd, column_of};
 use crate::error::{Error, Result, ensure};

@@ -6,11 +6,13 @@ mod convert;
 mod features;
 mod ids;
 mod lines;
+mod number;
 mod reshaping;
 
 pub use cells::{Cell, Cells};
-pub use convert::{AsCells, Number};
+pub use convert::AsCells;
 pub use ids::Id;
+pub use number::Number;
 
 pub(super) use blocks::{Block, Blocks, cuts};
 pub(super) use features::Features;

@@ -22,17 +22,17 @@ impl Cells {
     ///
     /// # Errors
     /// If their number is wrong, or one repeats.
-    pub fn named_rows(self, names: impl IntoIterator<Item: Into<Id>>) -> Result<Self> {
+    pub fn with_row_ids(self, names: impl IntoIterator<Item: Into<Id>>) -> Result<Self> {
         let (row_ids, row_features) =
             renamed("row names", &self.row_ids, &self.row_features, names)?;
         Ok(Self { row_ids, row_features, ..self })
     }
 
-    /// [`named_rows`](Self::named_rows) for columns, such as from a table's header.
+    /// [`with_row_ids`](Self::with_row_ids) for columns, such as from a table's header.
     ///
     /// # Errors
     /// As that.
-    pub fn named_columns(self, names: impl IntoIterator<Item: Into<Id>>) -> Result<Self> {
+    pub fn with_column_ids(self, names: impl IntoIterator<Item: Into<Id>>) -> Result<Self> {
         let (column_ids, column_features) =
             renamed("column names", &self.column_ids, &self.column_features, names)?;
         Ok(Self { column_ids, column_features, ..self })

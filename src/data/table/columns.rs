@@ -196,7 +196,7 @@ impl Table {
     ///
     /// # Errors
     /// If the table lacks it, or a time is a gap.
-    pub fn set_numbers(mut self, name: &str, values: impl AsRow) -> Result<Self> {
+    pub fn with_numbers(mut self, name: &str, values: impl AsRow) -> Result<Self> {
         let place = self.place(name)?;
         self.columns[place].1 = ColumnCells::Numbers(numbers(values));
         if self.time.as_deref() == Some(name) { self.time_column(name) } else { Ok(self) }

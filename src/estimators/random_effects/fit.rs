@@ -242,14 +242,14 @@ impl RandomEffectsFit {
     /// As [`predict`](Self::predict), with variances and intervals; see [`TaskModel::forecast`].
     ///
     /// # Errors
-    /// As [`predict`](Self::predict), or if the level is not between 0 and 1.
+    /// As [`predict`](Self::predict), or if the probability is not between 0 and 1.
     pub fn forecast(
         &self,
         x: impl AsBatch,
         ids: impl IntoIterator<Item: Into<TaskId>>,
-        level: f64,
+        probability: f64,
     ) -> Result<Forecast> {
-        self.ask(x.as_batch()?, ids)?.forecast(level)
+        self.ask(x.as_batch()?, ids)?.forecast(probability)
     }
 
     /// [`TaskModel::quantiles`], for rows with their ids.

@@ -56,30 +56,35 @@ pub struct Prior {
 }
 
 impl Prior {
-    /// From known parameters, without an intercept: the d slopes' mean, the d x r factor L of
+    /// From known parameters, without an intercept: the d slopes' mean, the d x r loadings L of
     /// their covariance, and the noise variance. The guard is on, with equal weights.
     ///
     /// # Errors
     /// If the shapes disagree, a number is not finite, or the noise variance is not positive.
-    pub fn new(mean: impl AsRow, factor: impl AsBatch, noise_variance: f64) -> Result<Self> {
-        Self::known(mean, factor, noise_variance, false)
+    pub fn new(mean: impl AsRow, loadings: impl AsBatch, noise_variance: f64) -> Result<Self> {
+        Self::known(mean, loadings, noise_variance, false)
     }
 
     /// As [`new`](Self::new), with d + 1 coefficients of which the first is the intercept, as
-    /// [`mean`](Self::mean) and [`factor`](Self::factor) give them.
+    /// [`mean`](Self::mean) and [`loadings`](Self::loadings) give them.
     ///
     /// # Errors
     /// As [`new`](Self::new).
     pub fn new_with_intercept(
         mean: impl AsRow,
-        factor: impl AsBatch,
+        loadings: impl AsBatch,
         noise_variance: f64,
     ) -> Result<Self> {
-        Self::known(mean, factor, noise_variance, true)
+        Self::known(mean, loadings, noise_variance, true)
     }
 
-    fn known(mean: impl AsRow, factor: impl AsBatch, noise: f64, intercept: bool) -> Result<Self> {
-        let factor = factor.as_batch()?.matrix()?.t().as_standard_layout().into_owned();
+    fn known(
+        mean: impl AsRow,
+        loadings: impl AsBatch,
+        noise: f64,
+        intercept: bool,
+    ) -> Result<Self> {
+        let factor = loadings.as_batch()?.matrix()?.t().as_standard_layout().into_owned();
         let (p, offset) = (factor.ncols(), usize::from(intercept));
         ensure::at_least("features", 1, p.saturating_sub(offset))?;
         ensure::positive("noise_variance", noise)?;
@@ -136,8 +141,8 @@ impl Prior {
         self.population.scaling().mean_to_user(self.population.parameters.mean.view())
     }
 
-    /// The matrix L, p x r. For a grouping's levels, see [`level_effects`](Self::level_effects).
-    pub fn factor(&self) -> Array2<f64> {
+    /// The matrix L, p x r: each column is a direction in which tasks' coefficients move together.
+    pub fn loadings(&self) -> Array2<f64> {
         self.population.user_factor()
     }
 
@@ -156,8 +161,8 @@ impl Prior {
         let Population { design: Design { scaling, .. }, parameters, budget, .. } =
             &*self.population;
         let p = scaling.linear();
-        budget.admit(&[p, p], "use `factor` and `spread_variances`")?;
-        let mut covariance = linalg::gram(self.factor().t());
+        budget.admit(&[p, p], "use `loadings` and `spread_variances`")?;
+        let mut covariance = linalg::gram(self.loadings().t());
         // A standard axis moves few of the user's coefficients: its own, and the intercept.
         for (j, variance) in parameters.spread.iter().enumerate().take(p) {
             let axis = Array1::from_shape_fn(p, |i| if i == j { variance.sqrt() } else { 0.0 });
@@ -204,13 +209,13 @@ impl Prior {
         self.schema().ok_or(none)?.encode(table)
     }
 
-    /// The curve of a column that has one, with a band of probability `level`. The
+    /// The curve of a column that has one, with a band of this `probability`. The
     /// [summary](super::Summary::curves) lists those. Columns without names are `x0`, `x1`, ...
     ///
     /// # Errors
-    /// If the column has no curve, or the level is not between 0 and 1.
-    pub fn curve(&self, column: &str, level: f64) -> Result<Curve> {
-        Curve::of(&self.population, column, level)
+    /// If the column has no curve, or the probability is not between 0 and 1.
+    pub fn curve(&self, column: &str, probability: f64) -> Result<Curve> {
+        Curve::of(&self.population, column, probability)
     }
 
     /// The shrunk effect of each level that had a row, with 95% intervals: grouping by grouping, and in the

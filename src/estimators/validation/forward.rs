@@ -55,19 +55,6 @@ impl fmt::Display for Outlook {
     }
 }
 
-/// Scores a fit on the `future` rows of tasks, each adapted to its `past` ones; see
-/// [`Tasks::split_latest`].
-///
-/// # Errors
-/// If a task has no past with times, or the fit cannot adapt to it.
-pub fn evaluate_ahead<T: Transfer + ?Sized>(
-    fit: &T,
-    past: &Tasks,
-    future: &Tasks,
-) -> Result<Outlook> {
-    ForwardValidation::new().score(fit, past, future)
-}
-
 /// Forward validation: does an estimator forecast known tasks better than their last values do?
 ///
 /// The latest rows of each task are held out, and the estimator is fitted on all others. If those show
@@ -141,10 +128,11 @@ impl ForwardValidation {
         self.score(&fit, &past, &future)
     }
 
-    /// [`evaluate_ahead`], with this [`season`](Self::season).
+    /// Scores a fit on the `future` rows of tasks, each adapted to its `past` ones; see
+    /// [`Tasks::split_latest`].
     ///
     /// # Errors
-    /// As that, or if the season is 0.
+    /// If a task has no past with times, the fit cannot adapt to it, or the season is 0.
     pub fn score<T: Transfer + ?Sized>(
         &self,
         fit: &T,

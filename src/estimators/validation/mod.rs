@@ -6,5 +6,5 @@ mod naive;
 mod score;
 
 pub use cross::{CrossValidation, Validation, evaluate};
-pub use forward::{ForwardValidation, Outlook, evaluate_ahead};
+pub use forward::{ForwardValidation, Outlook};
 pub use score::{Bin, Comparison, Score, TaskScore};

@@ -363,9 +363,11 @@ impl<P: Partition, S: RowSampler> OnlineLearner for ExactHrd<P, S> {
             None if grid => {
                 RegretBound::plain(weights.rounds() as f64 * self.diameter.sin().powi(2))
             }
-            None => {
-                RegretBound { factor: 1.0, root: 2.0 * record.drift.sqrt(), additive: record.drift }
-            }
+            None => RegretBound {
+                multiplier: 1.0,
+                root: 2.0 * record.drift.sqrt(),
+                additive: record.drift,
+            },
         };
         let hedge = (0..weights.losses().len())
             .filter_map(|expert| weights.regret_bound(expert))

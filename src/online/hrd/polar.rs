@@ -157,7 +157,7 @@ impl PolarBox {
     }
 
     /// How often its most divided angle has been halved.
-    pub fn level(&self) -> usize {
+    pub fn halvings(&self) -> usize {
         self.sides.iter().map(|side| usize::from(side.1)).max().unwrap_or(0)
     }
 
@@ -259,7 +259,7 @@ impl PolarBox {
         Budget::default().admit(&[child_count(&halved), 2, self.dimension()], "use `Hrd`")?;
         ensure::range(
             "the level of a box to split",
-            self.level() as f64,
+            self.halvings() as f64,
             self.can_halve(&halved),
             "below 52",
         )?;

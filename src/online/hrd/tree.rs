@@ -119,7 +119,7 @@ impl<D: Schedule> SphericalTreeBuilder<D> {
     pub fn build(self) -> Result<SphericalTree<D>> {
         let mut tree = self.unsplit()?;
         let limit = tree.settings.grid.unwrap_or(PI).max(LEAST_DIAMETER);
-        tree.refine_to(&|region| region.level() > 0 && region.diameter() <= limit, usize::MAX)?;
+        tree.refine_to(&|region| region.halvings() > 0 && region.diameter() <= limit, usize::MAX)?;
         Ok(tree)
     }
 
@@ -444,7 +444,7 @@ impl<D: Schedule> Partition for SphericalTree<D> {
     fn line_bound(&self) -> Option<RegretBound> {
         let holds = self.settings.distance == Distance::Line && self.settings.grid.is_none();
         holds.then(|| RegretBound {
-            factor: (1.0 + self.settings.epsilon / 2.0).powi(2),
+            multiplier: (1.0 + self.settings.epsilon / 2.0).powi(2),
             root: 0.0,
             additive: self.depth as f64 + self.slack,
         })

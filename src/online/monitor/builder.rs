@@ -122,7 +122,7 @@ impl MonitorBuilder {
     /// The periods of the sensors' cycles, in rows: 24 and 168 for a day and a week of hourly rows.
     /// An empty list means none. By default they are found in the trusted rows, which must span each twice.
     #[must_use]
-    pub fn season(self, periods: impl IntoIterator<Item = f64>) -> Self {
+    pub fn seasons(self, periods: impl IntoIterator<Item = f64>) -> Self {
         Self { periods: Some(periods.into_iter().collect()), ..self }
     }
 

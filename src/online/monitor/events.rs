@@ -20,8 +20,8 @@ pub enum EventKind {
     Jump,
     /// The errors of a dozen rows leaned the same way, as under a small bias.
     Shift,
-    /// A sensor had gone further from its level than the others explain, as in a drift.
-    Level,
+    /// A sensor had gone further from its long-run average than the others explain.
+    Drift,
     /// A sensor was stuck at one reading, or gave none.
     Still,
     /// The event ended by being taken for the new normal.
@@ -30,11 +30,11 @@ pub enum EventKind {
 
 /// In the order of their discriminants.
 pub(super) const KINDS: [EventKind; 5] =
-    [EventKind::Jump, EventKind::Shift, EventKind::Level, EventKind::Still, EventKind::Accepted];
+    [EventKind::Jump, EventKind::Shift, EventKind::Drift, EventKind::Still, EventKind::Accepted];
 
 impl fmt::Display for EventKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["jump", "shift", "level", "still", "accepted"][*self as usize])
+        f.pad(["jump", "shift", "drift", "still", "accepted"][*self as usize])
     }
 }
 

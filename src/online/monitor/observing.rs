@@ -155,7 +155,7 @@ impl Monitor {
             }
         }
         verdict.blame.iter_mut().zip(blame).for_each(|(most, blame)| *most = most.max(blame));
-        verdict.hear(EventKind::Level, score);
+        verdict.hear(EventKind::Drift, score);
         self.anchors.follow(scales, score, &self.tuning);
     }
 

@@ -78,23 +78,36 @@ pub struct Portfolio<L = BuiltinLearner> {
     filling: Filling,
 }
 
-impl Portfolio {
-    /// The default members. Where the [`Fantope`] would pass the default [`Budget`], at about 2400
-    /// dimensions, a [`SketchedFantope`] takes its place, whose bound is weaker;
-    /// [`guarantor`](Self::guarantor) tells which it is.
-    ///
-    /// # Errors
-    /// If the rank is not from 1 to the dimension, or the incremental SVDs would pass the budget.
-    pub fn new(dimension: usize, rank: usize) -> Result<Self> {
-        Self::with_budget(dimension, rank, Budget::default())
+/// The settings of a [`Portfolio`] of the default members.
+///
+/// ```
+/// use subspaces::{control::Budget, prelude::*};
+///
+/// // A `Fantope` of this width would need more, so a sketched one brings the bound.
+/// let learner = Portfolio::builder(400, 1).budget(Budget::from_mebibytes(1)).build()?;
+/// assert!(learner.regret_bound().is_some());
+/// # Ok::<(), subspaces::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PortfolioBuilder {
+    dimension: usize,
+    rank: usize,
+    budget: Budget,
+}
+
+impl PortfolioBuilder {
+    /// The cap on memory, which the incremental SVDs share and the Fantope has to itself.
+    #[must_use]
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget, ..self }
     }
 
-    /// [`new`](Self::new) with another budget, which the incremental SVDs share and the Fantope has
-    /// to itself.
+    /// A learner that has seen no row.
     ///
     /// # Errors
-    /// As [`new`](Self::new).
-    pub fn with_budget(dimension: usize, rank: usize, budget: Budget) -> Result<Self> {
+    /// As [`Portfolio::new`].
+    pub fn build(self) -> Result<Portfolio> {
+        let Self { dimension, rank, budget } = self;
         ensure::dimension_and_rank(dimension, rank)?;
         // Single rows need no block, so each takes less than a sketch's own budget allows for.
         budget.admit(
@@ -116,7 +129,24 @@ impl Portfolio {
                 .push(SketchedFantope::builder(dimension, rank).budget(budget).build()?.into()),
             Err(other) => return Err(other),
         }
-        Self::from_members(members)
+        Portfolio::from_members(members)
+    }
+}
+
+impl Portfolio {
+    /// The default members. Where the [`Fantope`] would pass the default [`Budget`], at about 2400
+    /// dimensions, a [`SketchedFantope`] takes its place, whose bound is weaker;
+    /// [`guarantor`](Self::guarantor) tells which it is.
+    ///
+    /// # Errors
+    /// If the rank is not from 1 to the dimension, or the incremental SVDs would pass the budget.
+    pub fn new(dimension: usize, rank: usize) -> Result<Self> {
+        Self::builder(dimension, rank).build()
+    }
+
+    /// The settings, to change before building.
+    pub fn builder(dimension: usize, rank: usize) -> PortfolioBuilder {
+        PortfolioBuilder { dimension, rank, budget: Budget::default() }
     }
 }
 
@@ -150,8 +180,8 @@ impl<L: OnlineLearner> Portfolio<L> {
     /// The member with the best bound, which the portfolio inherits; `None` if none has one.
     pub fn guarantor(&self) -> Option<&L> {
         let order = |a: &RegretBound, b: &RegretBound| {
-            a.factor
-                .total_cmp(&b.factor)
+            a.multiplier
+                .total_cmp(&b.multiplier)
                 .then(a.root.total_cmp(&b.root))
                 .then(a.additive.total_cmp(&b.additive))
         };

@@ -57,9 +57,9 @@ impl<L: OnlineLearner> Standardized<L> {
     ///
     /// # Errors
     /// If it is below 2.
-    pub fn with_warm_up(learner: L, warm_up: usize) -> Result<Self> {
+    pub fn with_warm_up(self, warm_up: usize) -> Result<Self> {
         ensure::at_least("values in the warm-up", 2, warm_up)?;
-        Ok(Self { warm_up, ..Self::new(learner) })
+        Ok(Self { warm_up, ..self })
     }
 
     /// The wrapped learner.

@@ -91,7 +91,7 @@ impl<L: OnlineLearner + Clone> Stored for Standardized<L> {
         Ok(Self {
             sensors: stored.sensors.into_iter().map(sensor).collect::<Result<_>>()?,
             rule: SpikeRule { reach, settled, trial, inflated },
-            ..Self::with_warm_up(stored.inner, stored.warm_up)?
+            ..Self::new(stored.inner).with_warm_up(stored.warm_up)?
         })
     }
 }

@@ -23,9 +23,9 @@ fn it_finds_the_rank_and_the_noise() {
         assert!(fit.report().converged());
         assert_eq!(fit.rank(), k, "{n} x {d}");
         assert!(
-            (fit.noise().mean().unwrap() / noise - 1.0).abs() < 0.12,
+            (fit.noise_sd().mean().unwrap() / noise - 1.0).abs() < 0.12,
             "{n} x {d}: {}",
-            fit.noise()
+            fit.noise_sd()
         );
     }
 }
@@ -66,7 +66,7 @@ fn ratings_are_forecast_with_honest_intervals() {
     assert!(error(&Completion::offsets().fit(&given).unwrap(), &seen, &truth) > 1.5);
     let fresh = &truth + normal(truth.dim(), &mut rng(3)) * 0.5;
     let covers = |((i, j), &value): ((usize, usize), &f64)| {
-        let (low, high) = fit.predict(i, j).unwrap().interval(0.9).unwrap();
+        let [low, high] = fit.predict(i, j).unwrap().interval(0.9).unwrap();
         f64::from((low..=high).contains(&value))
     };
     let covered: Array1<f64> =
@@ -100,7 +100,7 @@ fn noise_that_the_bars_leave_out_is_added_to_them() {
     sds.slice_mut(s![..;9, ..;4]).fill(1e7);
     let fit = Completion::new().fit(Batch::new(&seen).unwrap().with_sds(&sds).unwrap()).unwrap();
     assert_eq!(fit.rank(), 2);
-    assert!((fit.noise().mean().unwrap() - 0.4).abs() < 0.02, "{}", fit.noise());
+    assert!((fit.noise_sd().mean().unwrap() - 0.4).abs() < 0.02, "{}", fit.noise_sd());
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn wild_cells_do_not_move_the_robust_fit() {
             value + if rng.random_bool(0.01) { size * rng.random_range(-1.0..2.0) } else { 0.0 }
         });
         let angle = |fit: &subspaces::completion::CompletionFit| {
-            fit.pca_with(3, false).unwrap().subspace().sin_theta(&span).unwrap()
+            fit.pca_at(3, false).unwrap().subspace().sin_theta(&span).unwrap()
         };
         let (plain, robust) = (
             Completion::new().fit(&clean).unwrap(),
@@ -129,9 +129,9 @@ fn wild_cells_do_not_move_the_robust_fit() {
         );
         assert!(error(&robust, &clean, &truth) < 1.2 * error(&plain, &clean, &truth), "{size}");
         assert!(
-            (robust.noise().mean().unwrap() / 0.3 - 1.0).abs() < 0.1,
+            (robust.noise_sd().mean().unwrap() / 0.3 - 1.0).abs() < 0.1,
             "{size}: {}",
-            robust.noise()
+            robust.noise_sd()
         );
         assert!(angle(&Completion::new().fit(&wild).unwrap()) > 2.0 * angle(&plain), "{size}");
     }
@@ -185,7 +185,7 @@ fn forecasts_stay_on_a_bounded_scale() {
         all.iter().all(|value| (1.0..=5.0).contains(value))
             && all.iter().any(|&value| value == 5.0)
     );
-    let (low, high) = fit.predict("nobody", 0).unwrap().interval(0.999).unwrap();
+    let [low, high] = fit.predict("nobody", 0).unwrap().interval(0.999).unwrap();
     assert_eq!((low, high), (1.0, 5.0));
 }
 
@@ -212,7 +212,7 @@ fn a_column_that_is_seen_only_in_high_rows_is_not_shifted() {
     let high: Vec<usize> = (0..300).filter(|&i| level[(i, 0)] > 1.0).collect();
     (0..300).filter(|i| !high.contains(i)).for_each(|i| seen[(i, 59)] = f64::NAN);
     let mut later = Completion::new().fit(seen.slice(s![.., ..59])).unwrap();
-    later.add(&cells(&Vec::from_iter(high.iter().map(|&i| (i, 59, seen[(i, 59)]))))).unwrap();
+    later.update(&cells(&Vec::from_iter(high.iter().map(|&i| (i, 59, seen[(i, 59)]))))).unwrap();
     for fit in [Completion::new().fit(&seen).unwrap(), later] {
         assert!(error(&fit, &seen, &truth) < 0.3, "{}", error(&fit, &seen, &truth));
     }
@@ -228,7 +228,7 @@ fn a_column_of_rare_ones_is_never_certain_and_a_positive_one_never_negative() {
     let table = with_gaps(&table, 0.2, rng);
     for robust in [false, true] {
         let fit = Completion::new().robust(robust).fit(&table).unwrap();
-        assert!((0.1..0.4).contains(&fit.noise()[0]), "{}", fit.noise());
+        assert!((0.1..0.4).contains(&fit.noise_sd()[0]), "{}", fit.noise_sd());
         assert!(fit.fill(&table).unwrap().column(1).iter().all(|&value| value >= 0.0));
     }
 }

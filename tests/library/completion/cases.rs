@@ -42,7 +42,7 @@ fn bad_input_is_an_error_that_names_its_place() {
             "both",
         ),
         (message(three().with_row_features([1, 1], [[1.0], [2.0]])), "the id 1 has two rows"),
-        (message(three().named_columns(["a", "a"])), "occurs twice"),
+        (message(three().with_column_ids(["a", "a"])), "occurs twice"),
         (message(Completion::new().rank(3).fit(&three())), "rank 3 is out of range"),
         (message(Completion::new().tolerance(nan).fit(&three())), "tolerance"),
         (message(Completion::new().budget(Budget::from_bytes(99)).fit(&three())), "over budget"),
@@ -96,7 +96,7 @@ fn the_types_cross_threads() {
         Cells,
         Completion,
         CompletionFit,
-        RowFit<'_>,
+        CompletionRow<'_>,
         Estimate,
         Clicks,
         ClicksFit,
@@ -135,14 +135,14 @@ proptest! {
             settings = settings.rank(given.row_ids().len().min(given.column_ids().len()));
         }
         let mut fit = settings.fit(&given).unwrap();
-        fit.add(&cells(&[(0, d, 1.0), (n, 0, 2.0)])).unwrap();
+        fit.update(&cells(&[(0, d, 1.0), (n, 0, 2.0)])).unwrap();
         for (i, j) in (0..=n + 1).flat_map(|i| (0..=d + 1).map(move |j| (i, j))) {
             let estimate = fit.predict(i, j).unwrap();
             assert!(estimate.value.is_finite() && estimate.sd.is_finite(), "{estimate:?}");
         }
         assert!(fit.log_likelihood().is_finite());
         for standardize in [false, true] {
-            let pca = fit.pca_with(1, standardize).unwrap();
+            let pca = fit.pca_at(1, standardize).unwrap();
             assert!(pca.total_variance().is_finite() && pca.mean().iter().all(|mean| mean.is_finite()));
         }
     }
@@ -160,7 +160,9 @@ fn columns_whose_ratings_all_tie_by_chance_keep_their_noise() {
     let fit = Completion::new().fit(&cells(&all)).unwrap();
     assert!(fit.report().converged() && fit.rank() == 0, "{fit:?}");
     // The true noise is 4 sqrt(0.03 * 0.97) = 0.68.
-    assert!(fit.noise().iter().all(|&noise| noise > 0.1) && fit.noise().mean().unwrap() > 0.5);
+    assert!(
+        fit.noise_sd().iter().all(|&noise| noise > 0.1) && fit.noise_sd().mean().unwrap() > 0.5
+    );
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn repeats_are_counts_and_weigh_more() {
 #[test]
 fn a_new_column_finds_its_audience() {
     let mut fit = Clicks::new().rank(6).weight(4.0).penalty(5.0).fit(&cells(&events(4))).unwrap();
-    fit.add(&Cells::from_events((0..120).step_by(TASTES), ["new"; 20]).unwrap()).unwrap();
+    fit.update(&Cells::from_events((0..120).step_by(TASTES), ["new"; 20]).unwrap()).unwrap();
     assert!(
         (300..360).step_by(TASTES).all(|i| fit.row(i).score("new") > fit.row(i + 1).score("new"))
     );

@@ -19,7 +19,7 @@ fn with_no_gaps_it_is_plain_pca() {
         sketch.update(&table).unwrap();
         let (expected, found) = (
             sketch.pca(5).unwrap(),
-            Completion::new().fit(&table).unwrap().pca_with(5, standardize).unwrap(),
+            Completion::new().fit(&table).unwrap().pca_at(5, standardize).unwrap(),
         );
         assert_close(&found.variances(), &expected.variances().to_vec(), 1e-8);
         assert_close(&found.variance_ratios(), &expected.variance_ratios().to_vec(), 1e-8);
@@ -54,7 +54,7 @@ fn rows_offsets_are_a_direction_and_names_come_along() {
     assert_eq!((pca.rank(), pca.names()), (4, None));
     let named = Cells::from_matrix(normal((9, 2), &mut rng(4)))
         .unwrap()
-        .named_columns(["width", "age"])
+        .with_column_ids(["width", "age"])
         .unwrap();
     assert_eq!(
         Completion::new().fit(&named).unwrap().pca().unwrap().names().unwrap(),

@@ -12,7 +12,7 @@ type Triplets = Vec<(usize, usize, f64)>;
 
 /// The cells to fit, and those to score.
 fn split(file: &str, [row, column, value]: [usize; 3]) -> (Triplets, Triplets) {
-    let all = Reader::new().open(data(file)).unwrap().rows().unwrap().x;
+    let all = Reader::new().open(data(file)).unwrap().read_all().unwrap().x;
     let is_scored = |line: usize| {
         if all.ncols() == 4 {
             all[(line, 3)] == 1.0
@@ -78,7 +78,7 @@ fn tables_are_filled_better_than_by_chained_regressions() {
             .empty_rows(true)
             .open(data(file))
             .unwrap()
-            .rows()
+            .read_all()
             .unwrap()
             .x;
         let (table, rng): (Array2<f64>, _) =

@@ -25,7 +25,7 @@ fn ratings() -> Result<Cells> {
 }
 
 fn completion(mut fit: CompletionFit) -> Result<Vec<f64>> {
-    fit.add(&Cells::from_triplets([1, 2, 3], ["new"; 3], [2.0, 4.0, 3.0])?)?;
+    fit.update(&Cells::from_triplets([1, 2, 3], ["new"; 3], [2.0, 4.0, 3.0])?)?;
     let estimates = [
         fit.predict(3, "c1")?,
         fit.predict(9, "new")?,
@@ -42,7 +42,7 @@ fn completion(mut fit: CompletionFit) -> Result<Vec<f64>> {
 }
 
 fn clicks(mut fit: ClicksFit) -> Result<Vec<f64>> {
-    fit.add(&Cells::from_events([1, 2], ["new"; 2])?)?;
+    fit.update(&Cells::from_events([1, 2], ["new"; 2])?)?;
     Ok(vec![
         fit.row(3).score("c1"),
         fit.row(9).score("new"),
@@ -62,7 +62,7 @@ pub fn visit_completion(visitor: &mut impl Visitor) -> Result<()> {
         .with_row_features([0, 1, 2], [[1.0], [f64::NAN], [4.0]])?;
     let rich = rich.with_column_features(["c0", "c1"], [[1.0], [0.0]])?;
     let fit = Completion::new().robust(true).standardize(true).fit(&rich)?;
-    visitor.visit("named_pca", fit.pca_with(2, true)?, |pca: Pca| {
+    visitor.visit("named_pca", fit.pca_at(2, true)?, |pca: Pca| {
         let names = pca.names().map_or(0, |names| names.concat().len());
         let row = [[1.0, f64::NAN, 3.0, 4.0, f64::NAN]];
         Ok(pca.transform(Batch::with_gaps(&row)?)?.into_iter().chain([names as f64]).collect())

@@ -24,7 +24,7 @@ fn an_adapted_row_forecasts_as_well_as_one_in_the_fit() {
     let adapted = stepwise.values();
     assert_eq!(adapted, partial.adapt_dense(seen.row(7)).unwrap().values());
 
-    partial.add(&cells(&newcomers)).unwrap();
+    partial.update(&cells(&newcomers)).unwrap();
     assert_eq!(partial.row(7).unwrap().values(), adapted);
     let (seen, truth) =
         (seen.slice(s![..100, ..]).to_owned(), truth.slice(s![..100, ..]).to_owned());
@@ -41,10 +41,10 @@ fn a_new_column_adapts_and_a_known_one_takes_more_cells() {
     let mut fit = Completion::new().fit(&cells(&others)).unwrap();
     let error = |fit: &_| rms((forecasts(fit, truth.dim()) - &truth).column(59).to_owned());
     let (unknown, elsewhere) = (error(&fit), fit.predict(599, 3).unwrap());
-    fit.add(&cells(&column[..12])).unwrap();
+    fit.update(&cells(&column[..12])).unwrap();
     let few = error(&fit);
     assert_eq!(fit.predict(599, 3).unwrap(), elsewhere);
-    fit.add(&cells(&column[12..])).unwrap();
+    fit.update(&cells(&column[12..])).unwrap();
     fit.adapt_columns([59]).unwrap();
     let refit = error(&Completion::new().fit(&cells(&triplets(&seen))).unwrap());
     assert!(
@@ -65,7 +65,7 @@ fn added_cells_replace_those_in_their_places_and_a_row_can_be_forgotten() {
     let all = triplets(&ratings(100, 40, 3).1);
     let mut fit = Completion::new().fit(&cells(&all)).unwrap();
     let before = forecasts(&fit, (100, 40));
-    fit.add(&cells(&all)).unwrap();
+    fit.update(&cells(&all)).unwrap();
     assert_eq!(forecasts(&fit, (100, 40)), before);
     fit.forget([5]);
     assert_eq!((fit.row_ids().len(), fit.row(5).unwrap().cells()), (99, 0));
@@ -153,7 +153,7 @@ fn an_estimate_has_normal_quantiles_and_takes_a_weight() {
     for (probability, z) in [(1e-9, 1.2533141373e-9), (0.9, 1.6448536270), (0.999999, 4.8916384757)]
     {
         assert_close(
-            [&estimate.interval(probability).unwrap().1],
+            [&estimate.interval(probability).unwrap()[1]],
             &[estimate.value + z * estimate.sd],
             1e-9,
         );

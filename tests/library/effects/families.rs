@@ -49,7 +49,7 @@ fn the_likelihood_and_a_posterior_match_brute_force_quadrature() {
             .fit(&tasks)
             .unwrap();
         let (mean, factor, dispersion) =
-            (fit.mean(), fit.prior().factor(), fit.summary().dispersion.unwrap_or(0.0));
+            (fit.mean(), fit.prior().loadings(), fit.summary().dispersion.unwrap_or(0.0));
         let axis = Array1::<f64>::linspace(-6.0, 6.0, 61);
         let nodes: Vec<(f64, Array1<f64>)> =
             (axis.iter().flat_map(|&a| axis.iter().map(move |&b| ndarray::array![a, b])))

@@ -41,10 +41,10 @@ proptest! {
             let kept = coreset.offer(row).unwrap();
             prop_assert!(kept == before.would_keep(Row::new(&row).unwrap()).unwrap() && (kept || !before.is_empty()));
             prop_assert!(probability > 0.0 && probability <= 1.0 && coreset.ridge() >= before.ridge() * (1.0 - 1e-9));
-            prop_assert!(coreset.rows().slice(s![..before.len(), ..]) == before.rows() && coreset.weights().starts_with(before.weights()));
+            prop_assert!(coreset.kept().slice(s![..before.len(), ..]) == before.kept() && coreset.weights().starts_with(before.weights()));
             prop_assert_eq!(coreset.weights().get(before.len()).copied(), kept.then_some(probability.recip()));
         }
-        assert_abs_diff_eq!((&coreset.rows().t() * &aview1(coreset.weights())).dot(&coreset.rows()), coreset.gram(), epsilon = 1e-9);
+        assert_abs_diff_eq!((&coreset.kept().t() * &aview1(coreset.weights())).dot(&coreset.kept()), coreset.gram(), epsilon = 1e-9);
     }
 
     /// Invariant 22. Scaling a stream by a power of two changes none of a coreset's choices. If the

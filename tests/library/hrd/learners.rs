@@ -72,7 +72,7 @@ proptest! {
         let mut learner = ExactHrd::builder(3, k).partition(SphericalTree::builder(3).uniform_grid(0.6).build().unwrap()).build().unwrap();
         let run = online::run(&mut learner, &rows).unwrap();
         prop_assert!(optimums_path(&learner, &rows) <= best_loss(&rows, k) + 50.0 * 0.6f64.sin().powi(2) && run.regret.unwrap() <= run.bound.unwrap());
-        prop_assert!(learner.regret_bound().is_some_and(|bound| bound.factor == 1.0 && bound.root == 0.0));
+        prop_assert!(learner.regret_bound().is_some_and(|bound| bound.multiplier == 1.0 && bound.root == 0.0));
     }
 
     /// Invariant 13. No learner sees a row before it is charged. Give d copies of a learner one
@@ -165,7 +165,7 @@ fn a_users_schedule_and_sampler_plug_in() {
     assert!(
         (1.0 / 64.0..=1.0 / 32.0).contains(&diameter([1.0, 0.0])) && diameter([0.0, 1.0]) > 0.1
     );
-    assert_eq!(learner.regret_bound().unwrap().factor, 1.0);
+    assert_eq!(learner.regret_bound().unwrap().multiplier, 1.0);
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn each_fault_is_one_event_with_its_rows_its_suspect_and_its_kind() {
                 (1, EventKind::Jump),
                 (2, EventKind::Shift),
                 (3, EventKind::Still),
-                (7, EventKind::Level)
+                (7, EventKind::Drift)
             ]
         );
         assert!(spike.start() == 1000 && spike.peak() == run.at(1000).score());

@@ -26,7 +26,7 @@ fn start(settings: subspaces::online::MonitorBuilder) -> (Plant, Monitor) {
         settings
             .context([6])
             .steady([2, 7])
-            .season([12.0])
+            .seasons([12.0])
             .delay(64)
             .fit(Batch::with_gaps(&trusted).unwrap())
             .unwrap(),

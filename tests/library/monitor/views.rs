@@ -166,7 +166,7 @@ fn unknown_columns_and_impossible_periods_are_refused() {
     assert!(refusal(settings().steady([1]).context([1])).contains("\"1\": it is named as both"));
     assert!(refusal(settings().context([0, 1, 2, 2])).contains("sensors to watch"));
     for period in [2.0, 51.0, f64::NAN] {
-        assert!(refusal(settings().season([period])).contains("period"));
+        assert!(refusal(settings().seasons([period])).contains("period"));
     }
 }
 
@@ -180,7 +180,7 @@ fn a_cycle_is_found_and_a_day_without_it_is_an_alarm() {
         let run = Run::of(&settings, &rows, 600);
         assert_eq!(run.monitor.periods(), [48.0]);
         assert!(run.blaming(5, 1200..1296) > 0.5 && run.alarms(600..1200) < 0.03);
-        let blind = Run::of(&settings.season([]), &rows, 600);
+        let blind = Run::of(&settings.seasons([]), &rows, 600);
         assert!(blind.monitor.periods().is_empty() && blind.alarms(1200..1296) < 0.1);
     }
 }
@@ -194,7 +194,8 @@ fn a_sensor_that_comes_back_is_still_in_step_with_the_cycle_of_the_others() {
         }
         for fault in [f64::NAN, rows[(1199, 2)]] {
             rows.slice_mut(s![1200..1300, 2]).fill(fault);
-            let alarms = Run::of(&Monitor::builder().season([96.0]), &rows, 800).alarms(1320..1800);
+            let alarms =
+                Run::of(&Monitor::builder().seasons([96.0]), &rows, 800).alarms(1320..1800);
             assert!(alarms < 0.05, "{seed}, {fault}: {alarms}");
         }
     }

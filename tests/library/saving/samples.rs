@@ -182,7 +182,7 @@ fn visit_online(visitor: &mut impl Visitor) -> Result<()> {
         let [a, b, c] = [0, 1, 2].map(|j| rows(t, 1)[(0, j)]);
         [a + if t >= 70 { 9.0 } else { 0.0 }, t as f64 + b, if t >= 84 { 0.1 } else { c }, a * c]
     };
-    let settings = Monitor::builder().context([3]).steady([0]).season([23.0]).delay(64);
+    let settings = Monitor::builder().context([3]).steady([0]).seasons([23.0]).delay(64);
     let mut monitor = settings.fit(Vec::from_iter((0..60).map(eventful)))?;
     for t in 60..110 {
         monitor.observe(eventful(t))?;

@@ -13,7 +13,7 @@ use crate::common::*;
 #[test]
 fn the_portfolio_has_a_guarantee_at_every_width_and_says_whose() {
     let guarantor = |d| {
-        let learner = Portfolio::with_budget(d, 1, Budget::from_mebibytes(1)).unwrap();
+        let learner = Portfolio::builder(d, 1).budget(Budget::from_mebibytes(1)).build().unwrap();
         assert_eq!(learner.regret_bound().unwrap().regret(0.0), 0.0);
         learner.guarantor().unwrap().name()
     };

@@ -42,8 +42,8 @@ impl Adapted {
         })
     }
 
-    pub fn effects(&self, level: f64) -> Result<Vec<Effect>> {
-        self.posterior.effects(&self.population, level)
+    pub fn effects(&self, probability: f64) -> Result<Vec<Effect>> {
+        self.posterior.effects(&self.population, probability)
     }
 
     pub fn sample(&self, rng: &mut dyn Rng) -> Result<Self> {

@@ -7,7 +7,7 @@ use super::posterior::Question;
 use crate::data::{AsRow, Batch, column_of};
 use crate::error::{Error, Result, ensure};
 use crate::estimators::Forecast;
-use crate::estimators::forecast::check_level;
+use crate::estimators::forecast::check_probability;
 
 type Answer<'a> = Box<dyn Fn(Question<'_>) -> Result<Array2<f64>> + 'a>;
 
@@ -38,10 +38,10 @@ impl<'a> Asked<'a> {
             .remove_axis(Axis(1)))
     }
 
-    pub fn forecast(&self, level: f64) -> Result<Forecast> {
-        check_level(level)?;
-        let answers =
-            self.finite(Question::Forecast(level), "a forecast overflowed; rescale the data")?;
+    pub fn forecast(&self, probability: f64) -> Result<Forecast> {
+        check_probability(probability)?;
+        let answers = self
+            .finite(Question::Forecast(probability), "a forecast overflowed; rescale the data")?;
         let [mean, variance, lower, upper] = [0, 1, 2, 3].map(|j| answers.column(j).to_owned());
         let [known, unseen_level] = [4, 5].map(|j| answers.column(j).mapv(|flag| flag > 0.0));
         Ok(Forecast { mean, variance, lower, upper, known, unseen_level })

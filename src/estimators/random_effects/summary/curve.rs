@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, s};
 
 use crate::error::{Error, Result};
-use crate::estimators::forecast::check_level;
+use crate::estimators::forecast::check_probability;
 use crate::estimators::random_effects::design::contrasts::feature_names;
 use crate::estimators::random_effects::family::mixture::{self, Normal};
 use crate::estimators::random_effects::forecast::population::Population;
@@ -45,12 +45,12 @@ impl Curve {
     pub(in crate::estimators::random_effects) fn of(
         population: &Population,
         column: &str,
-        level: f64,
+        probability: f64,
     ) -> Result<Self> {
         const POINTS: usize = 101;
         /// Shapes with less than this share of the widest one's standard deviation are left out.
         const FAINT: f64 = 0.02;
-        check_level(level)?;
+        check_probability(probability)?;
         let (design, scaling, parameters) =
             (&population.design, population.scaling(), &population.parameters);
         let names = feature_names(scaling.dimension(), design.schema.as_ref());
@@ -80,8 +80,10 @@ impl Curve {
             .uncertainty
             .as_ref()
             .map(|of| product(rows.view(), of.root.t()).pow2().sum_axis(ndarray::Axis(1)));
-        let reach =
-            mixture::quantile(&[Normal { weight: 1.0, mean: 0.0, sd: 1.0 }], (1.0 + level) / 2.0);
+        let reach = mixture::quantile(
+            &[Normal { weight: 1.0, mean: 0.0, sd: 1.0 }],
+            (1.0 + probability) / 2.0,
+        );
         let reach = errors.unwrap_or_else(|| Array1::zeros(POINTS)).sqrt() * reach;
         let svd = linalg::svd(Root::of(parameters).loadings(rows.slice(s![.., ..p])).view())?;
         let count = svd.values.iter().take_while(|&&value| value > FAINT * svd.values[0]).count();
