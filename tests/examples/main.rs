@@ -13,6 +13,7 @@ mod files;
 mod limits;
 mod matrix_market;
 mod monitor;
+mod monitor_resuming;
 mod outputs;
 mod pca;
 mod pipes;
