@@ -10,10 +10,11 @@ use super::engine::{Covariates, Layout, Model, Noise, Prior, Tails, Whitening};
 use super::fit::CompletionFit;
 use super::input::{Features, Id, Ids, Lines};
 use super::units::{Unit, Units};
-use crate::control::{FitReport, Termination};
 use crate::error::{Result, ensure};
 use crate::linalg::{self, triangle};
-use crate::saved::{Matrix, Real, Stored, Vector, require, serde_via_stored, stored_forms};
+use crate::saved::{
+    Matrix, Real, ReportV1, Stored, Vector, require, serde_via_stored, stored_forms,
+};
 
 stored_forms! {
     struct CellsV1 {
@@ -42,10 +43,6 @@ stored_forms! {
     struct ColumnV1 { center: Real, scale: Real, low: Option<Real>, high: Option<Real>, noise: Real }
 
     struct TailsV1 { degrees: Real, wild: Real, inflation: Real }
-
-    enum TerminationV1 { Converged, IterationLimit, Stalled, Cancelled }
-
-    struct ReportV1 { objective: Real, iterations: usize, termination: TerminationV1 }
 
     pub(crate) struct CompletionFitV1 {
         cells: CellsV1,
@@ -183,28 +180,6 @@ impl SideV1 {
     }
 }
 
-impl ReportV1 {
-    fn of(report: FitReport) -> Self {
-        let termination = match report.termination {
-            Termination::Converged => TerminationV1::Converged,
-            Termination::IterationLimit => TerminationV1::IterationLimit,
-            Termination::Stalled => TerminationV1::Stalled,
-            Termination::Cancelled => TerminationV1::Cancelled,
-        };
-        Self { objective: Real(report.objective), iterations: report.iterations, termination }
-    }
-
-    fn restore(self) -> FitReport {
-        let termination = match self.termination {
-            TerminationV1::Converged => Termination::Converged,
-            TerminationV1::IterationLimit => Termination::IterationLimit,
-            TerminationV1::Stalled => Termination::Stalled,
-            TerminationV1::Cancelled => Termination::Cancelled,
-        };
-        FitReport::new(self.objective.0, self.iterations, termination)
-    }
-}
-
 impl Stored for CompletionFit {
     const NAME: &'static str = "CompletionFit";
     type Form = CompletionFitV1;
@@ -241,7 +216,7 @@ impl Stored for CompletionFit {
             spread: Matrix::of(&self.spread),
             rank: self.rank,
             offsets_live: self.offsets_live,
-            report: ReportV1::of(self.report),
+            report: self.report.into(),
         }
     }
 
@@ -314,7 +289,7 @@ impl Stored for CompletionFit {
             spread,
             rank: stored.rank,
             offsets_live: stored.offsets_live,
-            report: stored.report.restore(),
+            report: stored.report.into(),
         })
     }
 }
@@ -332,7 +307,7 @@ impl Stored for ClicksFit {
             popularity: Vector::of(&self.popularity),
             row_gram: Matrix::of(&self.row_gram),
             column_penalty: Matrix::of(&self.column_penalty),
-            report: ReportV1::of(self.report),
+            report: self.report.into(),
         }
     }
 
@@ -355,7 +330,7 @@ impl Stored for ClicksFit {
             popularity: stored.popularity.non_negative(d)?,
             row_gram,
             column_penalty: shaped(stored.column_penalty, rank, rank)?,
-            report: stored.report.restore(),
+            report: stored.report.into(),
         })
     }
 }

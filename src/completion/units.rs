@@ -165,6 +165,11 @@ impl Survey<'_> {
 const FEWEST: f64 = 3.0;
 
 impl Summary {
+    /// The scale, or 0 for a column that is constant but for rounding.
+    fn true_scale(&self) -> f64 {
+        if is_rounding(self.scale, self.center) { 0.0 } else { self.scale }
+    }
+
     /// An end is a bound if values pile up at it. So is 0, if none is negative in a column that 70% of
     /// these rows have. One that few have may be seen only when it is high.
     fn unit(&self, rows: f64) -> Unit {
@@ -180,7 +185,7 @@ impl Summary {
         };
         Unit {
             center: self.center,
-            scale: if is_rounding(self.scale, self.center) { 0.0 } else { self.scale },
+            scale: self.true_scale(),
             low: end(self.ties[0], self.low, floor),
             high: end(self.ties[1], self.high, f64::INFINITY),
         }
@@ -201,11 +206,7 @@ fn are_mixed(columns: &[Summary]) -> bool {
     const OF_CENTERS: f64 = 5.0;
     /// Shorter columns measure their scale too roughly.
     const LEAST: f64 = 8.0;
-    let long = || {
-        columns.iter().filter(|own| {
-            own.count >= LEAST && !is_rounding(own.scale, own.center) && own.scale > 0.0
-        })
-    };
+    let long = || columns.iter().filter(|own| own.count >= LEAST && own.true_scale() > 0.0);
     let logarithms: ndarray::Array1<f64> = long().map(|own| own.scale.ln()).collect();
     let Some(typical) = logarithms.mean().map(f64::exp) else { return false };
     let centers: ndarray::Array1<f64> = long().map(|own| own.center / typical).collect();

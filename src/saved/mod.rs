@@ -11,9 +11,11 @@
 
 mod envelope;
 mod numbers;
+mod report;
 
 pub(crate) use envelope::{Envelope, Migrate, Newest, Or, Stored, open};
 pub(crate) use numbers::*;
+pub(crate) use report::ReportV1;
 
 /// Implements `Serialize` and `Deserialize` through [`Stored`].
 ///

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{Factors, LandscapeFit};
 use crate::error::Result;
 use crate::estimators::ProjectedOls;
-use crate::estimators::stored::{ReportV1, TaskIdV1, restore_ids, store_ids};
-use crate::saved::{Matrix, Stored, Vector, require, serde_via_stored, stored_forms};
+use crate::estimators::stored::{TaskIdV1, restore_ids, store_ids};
+use crate::saved::{Matrix, ReportV1, Stored, Vector, require, serde_via_stored, stored_forms};
 
 stored_forms! {
     pub(crate) struct LandscapeFitV1 {

@@ -1,6 +1,8 @@
 //! From a row as it came to the *plain* row that the model sees, and back: counters become their
 //! gains, and cycles are taken out.
 
+use std::borrow::Cow;
+
 use ndarray::{Array2, ArrayView2};
 
 use super::counters::Counter;
@@ -74,10 +76,13 @@ impl Inputs {
         let Reading { filled, expected, sd, .. } = reading;
         if let Some(season) = &mut self.season {
             // A gap's cycle follows its estimate, or it would fall out of step with its neighbours'.
-            let mut whole = plain.row.clone();
-            gaps.iter().for_each(|&j| whole[j] = expected[j]);
+            let whole = learn.then(|| {
+                let mut whole = Cow::from(&plain.row);
+                gaps.iter().for_each(|&j| whole.to_mut()[j] = expected[j]);
+                whole
+            });
             season.add(expected, 1.0, &plain.waves);
-            if learn {
+            if let Some(whole) = whole {
                 season.follow(&whole, &plain.waves);
             }
         }

@@ -219,16 +219,25 @@ impl Population {
             kernels::dot(z, flat(&self.parameters.mean)).powi(2)
                 + kernels::square(&root.get_or_init(|| Root::of(&self.parameters)).times(z))
         };
-        let mut of_gap = |&j: &usize| {
-            *known
-                .entry(j)
-                .or_insert_with(|| self.design.gap_variance(j, &square, &self.coefficients))
-        };
         for i in 0..rows.len() {
-            rows.marks[i].apart.variance = rows.gaps(i).iter().map(&mut of_gap).sum::<f64>()
-                + self.design.doubt_beyond((&rows, i), &square, &self.coefficients);
+            rows.marks[i].apart.variance = self.doubt((&rows, i), &square, &mut known);
         }
         rows
+    }
+
+    /// The variance that row i's predictor gains from its gaps, and past the ends of the curves. `square`
+    /// gives the mean square of a combination of the own coefficients, and `known` keeps each gap's share.
+    pub fn doubt(
+        &self,
+        (rows, i): (&TaskRows, usize),
+        square: &dyn Fn(&[f64]) -> f64,
+        known: &mut HashMap<usize, f64>,
+    ) -> f64 {
+        let Self { design, coefficients: shared, .. } = self;
+        let of_gap =
+            |&j: &usize| *known.entry(j).or_insert_with(|| design.gap_variance(j, square, shared));
+        rows.gaps(i).iter().map(of_gap).sum::<f64>()
+            + design.doubt_beyond((rows, i), square, shared)
     }
 
     /// L in the user's units, for the intercept and the slopes.

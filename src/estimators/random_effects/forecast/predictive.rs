@@ -4,6 +4,8 @@
 //! for their error: that of the shared coefficients is added, and the part that comes from the tasks'
 //! variances follows Student's t.
 
+use std::collections::HashMap;
+
 use std::cell::OnceCell;
 
 use ndarray::{Array2, aview1};
@@ -108,16 +110,10 @@ impl<'a> Predictive<'a> {
             );
             own.mean * own.mean + own.from_prior + own.from_noise
         };
+        let mut known = HashMap::new();
         let predictive = |i: usize| {
-            let (mark, gap) = (whole.marks[i], |&j: &usize| {
-                population.design.gap_variance(j, &square, &population.coefficients)
-            });
-            let apart = Marginal {
-                variance: mark.apart.variance
-                    + rows.gaps(i).iter().map(gap).sum::<f64>()
-                    + population.design.doubt_beyond((rows, i), &square, &population.coefficients),
-                ..mark.apart
-            };
+            let (mark, doubt) = (whole.marks[i], population.doubt((rows, i), &square, &mut known));
+            let apart = Marginal { variance: mark.apart.variance + doubt, ..mark.apart };
             let row = |k: usize| {
                 let (rows, variance) =
                     paths[k].as_ref().map_or((&whole.rows, 0.0), |own| (&own.0, own.1[i]));

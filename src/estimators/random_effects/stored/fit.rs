@@ -10,8 +10,8 @@ use crate::estimators::random_effects::own::parameters::{Calibration, Penalty, S
 use crate::estimators::random_effects::prior::Prior;
 use crate::estimators::random_effects::search::selection::Candidate;
 use crate::estimators::random_effects::summary::Notes;
-use crate::estimators::stored::{ReportV1, TaskIdV1, restore_ids, store_ids};
-use crate::saved::{Real, Stored, require, stored_forms};
+use crate::estimators::stored::{TaskIdV1, restore_ids, store_ids};
+use crate::saved::{Real, ReportV1, Stored, require, stored_forms};
 
 stored_forms! {
     pub enum SpreadV1 { None, Isotropic, Diagonal }

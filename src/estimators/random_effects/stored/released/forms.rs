@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::data::Schema;
 use crate::estimators::random_effects::prior::Prior;
 use crate::estimators::random_effects::stored::fit::{CandidateV1, SpreadV1};
-use crate::estimators::stored::{ReportV1, TaskIdV1};
-use crate::saved::{Matrix, Real, Vector, stored_forms};
+use crate::estimators::stored::TaskIdV1;
+use crate::saved::{Matrix, Real, ReportV1, Vector, stored_forms};
 
 stored_forms! {
     pub(crate) struct PriorV1 {
