@@ -81,7 +81,7 @@ fn write(fit: &RandomEffectsFit, seconds: f64, arguments: &Arguments) -> Result<
     }
     arguments.summary.iter().try_for_each(|path| effects::save_summary(path, fit))?;
     prior.into_iter().try_for_each(Output::commit)?;
-    effects::say_if_unfinished(METHOD, fit.report());
+    watch::remark_if_unfinished(METHOD, fit.report());
     effects::remark_on_fit(METHOD, fit);
     let whole = fit.summary();
     let counts = [whole.rank, whole.tasks, whole.rows].map(|count| count.to_string());

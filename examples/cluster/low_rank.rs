@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde::{Serialize, de::DeserializeOwned};
 use subspaces::cluster::{Files, Worker};
-use subspaces::completion::{Cells, CompletionFit, Id};
+use subspaces::completion::{Cells, Id};
 use subspaces::control::Control;
 use subspaces::estimators::Shards;
 use subspaces::io;
@@ -14,7 +14,7 @@ use crate::Report;
 use crate::arguments::Arguments;
 use crate::support::cells::{self, Matrix, Outputs, Roles};
 use crate::support::cli::{self, Result, number};
-use crate::support::{effects, watch};
+use crate::support::watch;
 
 const METHOD: &str = "low-rank";
 
@@ -124,12 +124,11 @@ pub fn fit(
     worker.sum(&mut counts)?;
 
     let mut filled = collect(worker, &outputs.fill, || {
-        let lines = matrix.gaps.iter().zip(fit.forecast(&matrix.gaps)?).map(|(cell, estimate)| {
-            (cell.row.to_string(), cell.column.to_string(), estimate.value, Some(estimate.sd))
-        });
-        Ok(places.into_iter().zip(lines).collect())
+        Ok(places.into_iter().zip(matrix.filled(&fit, Id::to_string)?).collect())
     })?;
-    let mut best = collect(worker, &outputs.recommend, || recommended(&fit, &matrix, roles.top()))?;
+    let mut best = collect(worker, &outputs.recommend, || {
+        Ok(matrix.recommended(&fit, roles.top(), Id::to_string)?.collect())
+    })?;
     if index > 0 {
         return Ok(None);
     }
@@ -145,7 +144,7 @@ pub fn fit(
             cells::save_recommended(path, best.into_iter())?;
         }
         save.iter().try_for_each(|path| io::save(path, &fit))?;
-        effects::say_if_unfinished(METHOD, &fit.report());
+        watch::remark_if_unfinished(METHOD, &fit.report());
         let line = [METHOD.to_owned(), fit.rank().to_string()]
             .into_iter()
             .chain(counts.map(|count| count.to_string()));
@@ -158,17 +157,4 @@ pub fn fit(
             [line.collect()],
         )
     })))
-}
-
-fn recommended(
-    fit: &CompletionFit,
-    matrix: &Matrix,
-    count: usize,
-) -> Result<Vec<(String, String, f64)>> {
-    let mut lines = Vec::new();
-    for row in matrix.row_ids() {
-        let top = fit.row(row)?.top(count).into_iter();
-        lines.extend(top.map(|(column, score)| (row.to_string(), column.to_string(), score)));
-    }
-    Ok(lines)
 }

@@ -10,7 +10,7 @@ use crate::support::cells;
 use crate::support::cli::Result;
 use crate::support::plot::{self, Axis, Panel, Series};
 use crate::support::watch;
-use crate::{Arguments, Score, check_columns, remark_if_unfinished};
+use crate::{Arguments, Score, check_columns};
 
 pub fn run(arguments: &Arguments, data: &Data, title: String) -> Result<Vec<Score>> {
     let Arguments { reading, rank, model, plot, .. } = arguments;
@@ -24,7 +24,7 @@ pub fn run(arguments: &Arguments, data: &Data, title: String) -> Result<Vec<Scor
     let learn = |settings: &Clicks, cells: &Cells| -> Result<ClicksFit> {
         let Some(mut fit) = saved.clone() else {
             let fit = settings.fit_with(cells, &mut watch::steps("fitting"))?;
-            remark_if_unfinished(fit.report());
+            watch::remark_if_unfinished("the fit", &fit.report());
             return Ok(fit);
         };
         Ok(fit.update(cells).map(|()| fit)?)

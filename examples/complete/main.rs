@@ -21,7 +21,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use subspaces::completion::Id;
-use subspaces::control::FitReport;
 use subspaces::io;
 
 use data::Data;
@@ -73,15 +72,6 @@ struct Score {
     /// `rmse`, `coverage90` and `ndcg10`.
     scores: [Option<f64>; 3],
     seconds: f64,
-}
-
-fn remark_if_unfinished(report: FitReport) {
-    if !report.converged() {
-        cli::remark(format!(
-            "the fit ended early: {} after {} sweeps",
-            report.termination, report.iterations
-        ));
-    }
 }
 
 /// A column that the saved fit lacks is learned from the file alone, so a slip in a name matters.

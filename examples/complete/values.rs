@@ -1,9 +1,8 @@
 //! Ratings and measurements: scoring the fit, and writing from it.
 
-use std::path::Path;
 use std::time::Instant;
 
-use subspaces::completion::{Cells, Completion, CompletionFit, Estimate};
+use subspaces::completion::{Cells, Completion, CompletionFit, Estimate, Id};
 use subspaces::io;
 
 use crate::data::Data;
@@ -11,7 +10,7 @@ use crate::support::cells;
 use crate::support::cli::{self, Result};
 use crate::support::plot::{self, Panel, Series};
 use crate::support::watch;
-use crate::{Arguments, Score, check_columns, remark_if_unfinished};
+use crate::{Arguments, Score, check_columns};
 
 pub fn run(arguments: &Arguments, data: &Data, title: String) -> Result<Vec<Score>> {
     let Arguments { roles, reading, rank, model, plot, .. } = arguments;
@@ -26,7 +25,7 @@ pub fn run(arguments: &Arguments, data: &Data, title: String) -> Result<Vec<Scor
     let learn = |settings: &Completion, cells: &Cells| -> Result<CompletionFit> {
         let Some(mut fit) = saved.clone() else {
             let fit = settings.fit_with(cells, &mut watch::steps("fitting"))?;
-            remark_if_unfinished(fit.report());
+            watch::remark_if_unfinished("the fit", &fit.report());
             return Ok(fit);
         };
         Ok(fit.update(cells).map(|()| fit)?)
@@ -56,29 +55,19 @@ pub fn run(arguments: &Arguments, data: &Data, title: String) -> Result<Vec<Scor
 
 fn write(fit: &CompletionFit, arguments: &Arguments, data: &Data) -> Result<()> {
     let Arguments { outputs, roles, save, .. } = arguments;
-    outputs.fill.iter().try_for_each(|path| fill(path, fit, data))?;
+    let (matrix, shown) = (&data.matrix, |column: &Id| data.shown(column));
+    if let Some(path) = &outputs.fill {
+        if matrix.gaps.is_empty() {
+            cli::remark(
+                "there is no cell to fill: leave a cell of a wide table empty, or a line's value in a long one",
+            );
+        }
+        cells::save_filled(path, matrix.filled(fit, shown)?)?;
+    }
     if let Some(path) = &outputs.recommend {
-        let top = |row| Ok((row, fit.row(row)?.top(roles.top())));
-        let tops = data.matrix.row_ids().into_iter().map(top).collect::<Result<Vec<_>>>()?;
-        let lines = tops.iter().flat_map(|(row, top)| {
-            top.iter().map(move |&(column, score)| (row.to_string(), data.shown(column), score))
-        });
-        cells::save_recommended(path, lines)?;
+        cells::save_recommended(path, matrix.recommended(fit, roles.top(), shown)?)?;
     }
     Ok(save.iter().try_for_each(|path| io::save(path, fit))?)
-}
-
-fn fill(path: &Path, fit: &CompletionFit, data: &Data) -> Result<()> {
-    let gaps = &data.matrix.gaps;
-    if gaps.is_empty() {
-        cli::remark(
-            "there is no cell to fill: leave a cell of a wide table empty, or a line's value in a long one",
-        );
-    }
-    let lines = gaps.iter().zip(fit.forecast(gaps)?).map(|(cell, estimate)| {
-        (cell.row.to_string(), data.shown(cell.column), estimate.value, Some(estimate.sd))
-    });
-    cells::save_filled(path, lines)
 }
 
 /// Held-out values against their forecasts.

@@ -140,13 +140,7 @@ impl<'a> Job<'a> {
                 .budget(budget)
                 .fit_with(block.batch(false)?, &mut watch::steps(&name));
             fit.and_then(|fit| {
-                if !fit.report().converged() {
-                    cli::remark(format!(
-                        "{name}: {} after {} sweeps",
-                        fit.report().termination,
-                        fit.report().iterations
-                    ));
-                }
+                watch::remark_if_unfinished(&name, &fit.report());
                 fit.pca_at(wanted, *standardize)
             })
         };

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use subspaces::completion::{Cell, Cells, Completion, Estimate, Id};
+use subspaces::completion::{Cell, Cells, Completion, CompletionFit, Estimate, Id};
 use subspaces::io::{Reader, Sheet};
 
 use super::bars::{BAD_BAR, is_bar};
@@ -128,6 +128,30 @@ impl Matrix {
         ids
     }
 
+    /// The cells to fill, with their columns as `shown` names them.
+    pub fn filled(
+        &self,
+        fit: &CompletionFit,
+        shown: impl Fn(&Id) -> String,
+    ) -> Result<impl Iterator<Item = Filled>> {
+        Ok(self.gaps.iter().zip(fit.forecast(&self.gaps)?).map(move |(cell, estimate)| {
+            (cell.row.to_string(), shown(cell.column), estimate.value, Some(estimate.sd))
+        }))
+    }
+
+    /// Each row's `count` best columns, likewise.
+    pub fn recommended(
+        &self,
+        fit: &CompletionFit,
+        count: usize,
+        shown: impl Fn(&Id) -> String,
+    ) -> Result<impl Iterator<Item = Recommended>> {
+        let top = |row| Ok((row, fit.row(row)?.top(count)));
+        let tops = self.row_ids().into_iter().map(top).collect::<Result<Vec<_>>>()?;
+        let each = tops.into_iter().flat_map(|(row, top)| top.into_iter().map(move |of| (row, of)));
+        Ok(each.map(move |(row, (column, score))| (row.to_string(), shown(column), score)))
+    }
+
     /// The cells to learn from, and the marked ones.
     pub fn split(&self) -> [Cells; 2] {
         [false, true].map(|marked| self.cells.filter(|cell| self.marks[cell] == marked))
@@ -150,19 +174,18 @@ pub fn accuracy([count, squares, covered]: [f64; 3]) -> [Option<f64>; 2] {
     [(squares / count).sqrt(), covered / count].map(|score| (count > 0.0).then_some(score))
 }
 
-/// Each line has a row, a column, a value and perhaps its standard deviation.
-pub fn save_filled(
-    path: &Path,
-    lines: impl Iterator<Item = (String, String, f64, Option<f64>)>,
-) -> Result<()> {
+/// A row, a column, a value and perhaps its standard deviation.
+pub type Filled = (String, String, f64, Option<f64>);
+
+/// A row, a column and its score.
+pub type Recommended = (String, String, f64);
+
+pub fn save_filled(path: &Path, lines: impl Iterator<Item = Filled>) -> Result<()> {
     let lines = lines.map(|(row, column, value, sd)| vec![row, column, number(value), number(sd)]);
     cli::write_table(Some(path), ["row", "column", "value", "sd"], lines)
 }
 
-pub fn save_recommended(
-    path: &Path,
-    lines: impl Iterator<Item = (String, String, f64)>,
-) -> Result<()> {
+pub fn save_recommended(path: &Path, lines: impl Iterator<Item = Recommended>) -> Result<()> {
     let lines = lines.map(|(row, column, score)| vec![row, column, number(score)]);
     cli::write_table(Some(path), ["row", "column", "score"], lines)
 }

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use subspaces::Error;
-use subspaces::control::FitReport;
 use subspaces::estimators::{FactorSummary, RandomEffectsFit, Scale, Spread, Warning};
 use subspaces::models::Family;
 
@@ -95,12 +94,6 @@ pub fn remark_on_gaps(name: &str, gaps: usize, is_empty: bool, is_text: bool) {
             "column {name:?} has {gaps} missing cells, which get its mean and an effect of their own"
         ),
     });
-}
-
-pub fn say_if_unfinished(method: &str, report: &FitReport) {
-    if !report.converged() {
-        say(format!("{method}: {} after {} iterations", report.termination, report.iterations));
-    }
 }
 
 /// The warnings that matter even to someone who has not asked for the summary.

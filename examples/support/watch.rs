@@ -1,8 +1,8 @@
-//! A fit's progress.
+//! A fit's progress, and how it ended.
 
 use std::ops::ControlFlow;
 
-use subspaces::control::Control;
+use subspaces::control::{Control, FitReport};
 
 /// Shows a fit's steps. Their number is not known ahead.
 pub fn steps(label: &str) -> Control<'static> {
@@ -11,4 +11,11 @@ pub fn steps(label: &str) -> Control<'static> {
         bar.inc(1);
         ControlFlow::Continue(())
     })
+}
+
+pub fn remark_if_unfinished(method: &str, report: &FitReport) {
+    if !report.converged() {
+        let FitReport { termination, iterations, .. } = report;
+        super::cli::remark(format!("{method}: {termination} after {iterations} iterations"));
+    }
 }

@@ -14,7 +14,7 @@ use crate::arguments::{Arguments, Method};
 use crate::data::Data;
 use crate::remarks;
 use crate::support::cli::{self, Result};
-use crate::support::effects::{remark_on_fit, say_if_unfinished};
+use crate::support::effects::remark_on_fit;
 use crate::support::{methods, watch};
 
 pub struct Fitted {
@@ -100,7 +100,7 @@ impl Method {
             }
         };
         let seconds = start.elapsed().as_secs_f64();
-        fit.report().into_iter().for_each(|report| say_if_unfinished(&name, report));
+        fit.report().into_iter().for_each(|report| watch::remark_if_unfinished(&name, report));
         effects.iter().for_each(|fit| remark_on_fit(&name, fit));
         if self == Self::RandomEffects {
             effects.iter().for_each(|fit| remarks::on_drift(fit, tasks, arguments));
