@@ -128,7 +128,7 @@ pub enum SplitRule {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PolarBox {
-    /// For each angle: interval number `index` of the 2^`level` in its range.
+    /// For each angle: interval number `index` of the 2^`halvings` in its range.
     sides: Box<[(u64, u8)]>,
 }
 

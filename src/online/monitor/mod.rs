@@ -1,7 +1,7 @@
 //! Anomaly scores, blame, events and gap filling along a stream.
 //!
 //! Each sensor is seen in four *views*, each under a limit of its own: the *jump* and the *shift*
-//! of its forecast's errors, its *level*, and how long it has been *still*. Only `dense`, `factored`,
+//! of its forecast's errors, the *drift* of its level, and how long it has been *still*. Only `dense`, `factored`,
 //! `sums` and `relations` know the model's form.
 //!
 //! | file | job |

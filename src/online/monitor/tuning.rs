@@ -159,7 +159,7 @@ impl Tuning {
 /// The trusted period is cut into this many stretches, and each is scored by a fit to the others.
 /// Single rows would not do, since their neighbours give them away.
 pub(super) const FOLDS: usize = 5;
-/// With 20, half of the later rows of a simulated plant were false alarms; with this many, under a tenth.
+/// Fewer trusted rows leave each stretch too short to set a threshold, and false alarms abound.
 pub(super) const FEWEST_ROWS: usize = 40;
 /// The readings of each sensor that give it a mean and a spread.
 pub(super) const FEWEST_READINGS: usize = 5;
