@@ -87,7 +87,7 @@ impl Sheet {
         }
         if !self.origin.aside.contains(&column)
             && written.literal.is_empty()
-            && let Ok(numbers) = written.iter().map(|cell| notation.read(cell)).collect()
+            && let Some(numbers) = written.all_numbers(notation)
         {
             return Ok(Cells::of_numbers(numbers));
         }

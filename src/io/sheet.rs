@@ -1,13 +1,13 @@
 //! Rows that have been read: as named columns, or as a matrix.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use ndarray::Array2;
 
 use super::cells::{dates, is_numeric, likeness, shown, truth};
-use super::column::{Cells, Column, Outcome};
+use super::column::{Cells, Coded, Column, Judged, Outcome};
 use super::origin::Origin;
 use crate::data::Table;
 use crate::error::{Error, Result};
@@ -174,7 +174,9 @@ impl Sheet {
     /// As that.
     pub fn labels(&self, column: &str) -> Result<Vec<&str>> {
         let found = self.find(column)?;
-        self.read(found, Cells::labels).inspect(|labels| self.remark_on(found.0, labels))
+        let labels = self.read(found, Cells::labels)?;
+        self.remark_on(found.0, &labels);
+        Ok(labels.each(|label| label))
     }
 
     /// As [`labels`](Self::labels), of a column that must have no gap.
@@ -197,17 +199,17 @@ impl Sheet {
     /// At a cell that is unlike the others, or if day and month cannot be told apart.
     pub fn times(&self, column: &str) -> Result<Vec<f64>> {
         match self.time_column(self.find(column)?)? {
-            Column::Numbers(times) | Column::Dates(times) => Ok(times),
-            Column::Labels(_) => self.numbers(column),
+            Judged::Numbers(times) | Judged::Dates(times) => Ok(times),
+            Judged::Labels(_) => self.numbers(column),
         }
     }
 
     /// Whether the [`times`](Self::times) of this column come from dates.
     pub fn has_dates(&self, column: &str) -> bool {
-        matches!(self.find(column).and_then(|found| self.time_column(found)), Ok(Column::Dates(_)))
+        matches!(self.find(column).and_then(|found| self.time_column(found)), Ok(Judged::Dates(_)))
     }
 
-    fn time_column<'a>(&'a self, found: &'a (usize, Cells)) -> Result<Column<'a>> {
+    fn time_column<'a>(&'a self, found: &'a (usize, Cells)) -> Result<Judged<'a>> {
         self.read(found, |cells| cells.times(self.origin.notation, self.origin.settings.day_first))
     }
 
@@ -217,25 +219,25 @@ impl Sheet {
     /// If it mixes numbers and text, at the first cell of the rarer kind, or holds numbers with
     /// units.
     pub fn column(&self, column: &str) -> Result<Column<'_>> {
-        self.judge(self.find(column)?)
+        self.judge(self.find(column)?).map(Column::from)
     }
 
-    fn judge<'a>(&'a self, found: &'a (usize, Cells)) -> Result<Column<'a>> {
+    fn judge<'a>(&'a self, found: &'a (usize, Cells)) -> Result<Judged<'a>> {
         let Origin { notation, settings, categories, .. } = &*self.origin;
         let column = self.read(found, |cells| match categories.contains(&found.0) {
-            true => cells.labels().map(Column::Labels),
+            true => cells.labels().map(Judged::Labels),
             false => cells.judge(*notation, settings.day_first),
         })?;
-        if let Column::Labels(labels) = &column {
+        if let Judged::Labels(labels) = &column {
             self.remark_on(found.0, labels);
         }
         Ok(column)
     }
 
     /// Text is compared exactly, though two spellings that differ so little are often one.
-    fn remark_on(&self, column: usize, labels: &[&str]) {
-        let (mut seen, mut spellings) = (HashSet::new(), HashMap::new());
-        for (row, &label) in labels.iter().enumerate().filter(|(_, label)| seen.insert(**label)) {
+    fn remark_on(&self, column: usize, labels: &Coded<'_>) {
+        let mut spellings = HashMap::with_capacity(labels.distinct.len());
+        for &(row, label) in &labels.distinct {
             let first = *spellings.entry(likeness(label)).or_insert(label);
             if label == "NA" {
                 self.origin.remark(self.error_in(
@@ -293,29 +295,34 @@ impl Sheet {
         for found in self.columns.iter().filter(|found| !left_out.contains(&found.0)) {
             let is_compact = |value: &f64| *value > 1e7 && dates::is_date(&value.to_string());
             let column = match self.judge(found)? {
-                Column::Numbers(_) if found.1.is_long_code() => {
-                    Column::Labels(self.read(found, Cells::labels)?)
+                Judged::Numbers(_) if found.1.is_long_code() => {
+                    Judged::Labels(self.read(found, Cells::labels)?)
                 }
-                Column::Numbers(values)
+                Judged::Numbers(values)
                     if values.iter().find(|value| !value.is_nan()).is_some_and(is_compact) =>
                 {
-                    self.time_column(found).unwrap_or(Column::Numbers(values))
+                    self.time_column(found).unwrap_or(Judged::Numbers(values))
                 }
-                Column::Labels(labels)
+                Judged::Labels(labels)
                     if !self.origin.categories.contains(&found.0)
-                        && labels.iter().all(|cell| cell.is_empty() || truth(cell).is_some()) =>
+                        && labels
+                            .distinct
+                            .iter()
+                            .all(|(_, cell)| cell.is_empty() || truth(cell).is_some()) =>
                 {
-                    Column::Numbers(
-                        labels.iter().map(|cell| truth(cell).unwrap_or(f64::NAN)).collect(),
-                    )
+                    Judged::Numbers(labels.each(|cell| truth(cell).unwrap_or(f64::NAN)))
                 }
                 column => column,
             };
             table = match (self.origin.name(found.0), column) {
-                (name, Column::Numbers(values) | Column::Dates(values)) => {
-                    table.number(&name, values)
+                (name, Judged::Numbers(values) | Judged::Dates(values)) => {
+                    table.owned_number(&name, values)
                 }
-                (name, Column::Labels(labels)) => table.category(&name, labels),
+                (name, Judged::Labels(Coded { distinct, codes })) => {
+                    let distinct =
+                        distinct.into_iter().map(|(_, label)| label.to_owned()).collect();
+                    table.coded_category(&name, distinct, codes)
+                }
             };
         }
         Ok(table)

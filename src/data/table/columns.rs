@@ -289,3 +289,21 @@ impl Table {
         Ok(OwnedBatch::gather(batch, &(0..rows).collect::<Vec<_>>()))
     }
 }
+
+/// For the readers, whose columns need no copy.
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+impl Table {
+    pub(crate) fn owned_number(self, name: &str, values: Vec<f64>) -> Self {
+        self.column(name, ColumnCells::Numbers(values))
+    }
+
+    /// `codes` are the rows' places among the texts.
+    pub(crate) fn coded_category(
+        self,
+        name: &str,
+        distinct: Vec<String>,
+        codes: Vec<usize>,
+    ) -> Self {
+        self.column(name, ColumnCells::Category(Labels { distinct, codes }))
+    }
+}

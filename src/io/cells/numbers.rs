@@ -28,6 +28,29 @@ fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// The value of a cell such as `-12.5`, with at most 15 bytes past its sign. Its digits and its power
+/// of ten are exact, so their quotient is rounded correctly. No branch depends on the sign.
+#[inline]
+fn short_decimal(cell: &[u8]) -> Option<f64> {
+    const POWERS: [f64; 15] =
+        [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    let is_negative = *cell.first()? == b'-';
+    let digits = &cell[usize::from(is_negative)..];
+    if digits.len() > POWERS.len() || !digits.last()?.is_ascii_digit() {
+        return None;
+    }
+    let (mut whole, mut decimals) = (0, 0);
+    for (at, &byte) in digits.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => whole = 10 * whole + i64::from(byte - b'0'),
+            b'.' if decimals == 0 => decimals = digits.len() - 1 - at,
+            _ => return None,
+        }
+    }
+    let size = whole as f64 / POWERS[decimals];
+    Some(f64::from_bits(size.to_bits() | u64::from(is_negative) << 63))
+}
+
 /// The cell's value if `mark` is the decimal one. The other, a space or an apostrophe may then part
 /// thousands.
 fn value_under(mark: char, cell: &str) -> Option<f64> {
@@ -78,7 +101,13 @@ pub fn is_numeric(cell: &str) -> bool {
 fn decoration(cell: &str) -> Option<&'static str> {
     const CODES: [&str; 13] =
         ["US$", "R$", "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD", "AUD", "kr", "zł"];
-    if !cell.bytes().any(|byte| byte.is_ascii_digit()) {
+    // Most labels end here, at a letter that is in no number and no currency.
+    let is_stray = |byte: u8| {
+        byte.is_ascii_alphabetic()
+            && byte != b'e'
+            && !CODES.iter().any(|code| code.as_bytes().contains(&byte))
+    };
+    if !cell.bytes().any(|byte| byte.is_ascii_digit()) || cell.bytes().any(is_stray) {
         return None;
     }
     let unsigned = CODES.iter().fold(cell.to_owned(), |cell, code| cell.replace(code, ""));
@@ -207,8 +236,8 @@ impl Notation {
     /// A cell's number, or NaN if it is missing.
     #[inline]
     pub fn read(self, cell: &str) -> Result<f64, NoNumber> {
-        match fast_float2::parse::<f64, _>(cell) {
-            Ok(value) if self.is_plain() && value.abs() <= LARGEST => Ok(value),
+        match short_decimal(cell.as_bytes()) {
+            Some(value) if self.is_plain() => Ok(value),
             _ => self.read_any(cell),
         }
     }
@@ -226,5 +255,29 @@ impl Notation {
             ),
         };
         Err(NoNumber::Unfit(format!("{} {cause}", shown(cell))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::short_decimal;
+
+    #[test]
+    fn a_short_decimal_has_the_bits_that_the_standard_library_gives() {
+        let mut whole = 1_u64;
+        for length in (1..15).cycle().take(20_000) {
+            whole = whole.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            let digits = &format!("{whole:020}")[20 - length..];
+            let (before, after) = digits.split_at((whole >> 40) as usize % length);
+            for cell in
+                [format!("{before}.{after}"), format!("-{before}.{after}"), format!("-9{digits}")]
+            {
+                let found = short_decimal(cell.as_bytes()).map(f64::to_bits);
+                assert_eq!(found, cell.parse().ok().map(f64::to_bits), "{cell}");
+            }
+        }
+        for cell in ["", "-", ".", "-.", "1.2.3", "1..2", "--1", "1e5", "1 2", "9007199254740993"] {
+            assert_eq!(short_decimal(cell.as_bytes()), None, "{cell}");
+        }
     }
 }

@@ -46,14 +46,20 @@ fn cleaned(text: &str) -> Cow<'_, str> {
 
 /// What two spellings share if they differ only in case, width or a last period.
 pub fn likeness(text: &str) -> String {
-    text.trim_end_matches('.').nfkc().collect::<String>().to_lowercase()
+    let text = text.trim_end_matches('.');
+    if text.is_ascii() {
+        text.to_lowercase()
+    } else {
+        text.nfkc().collect::<String>().to_lowercase()
+    }
 }
 
 /// Whether this is what a spreadsheet writes beside a row of sums.
+#[inline]
 pub fn is_total(cell: &str) -> bool {
-    ["total", "totals", "grand total", "sum"]
-        .iter()
-        .any(|word| cell.trim_end_matches(':').eq_ignore_ascii_case(word))
+    let is_word = |word: &&str| cell.trim_end_matches(':').eq_ignore_ascii_case(word);
+    cell.as_bytes().first().is_some_and(u8::is_ascii_alphabetic)
+        && ["total", "totals", "grand total", "sum"].iter().any(is_word)
 }
 
 /// In any letter case, and without the `# ` that `numpy.savetxt` puts before a header.

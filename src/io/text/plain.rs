@@ -110,10 +110,17 @@ impl PlainLines {
     ) -> (usize, usize) {
         let (mut lines, mut length, mut cells) = (0, 0, Vec::new());
         for end in memchr::memchr_iter(b'\n', text).take(count) {
-            if self.split(&text[length..end], &mut cells).is_none() {
+            let line = &text[length..end];
+            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            // A scan that cannot end early is a vector loop.
+            let is_printed = |byte: u8| (b' '..=b'~').contains(&byte) | (byte == self.separator);
+            let is_visible = line.iter().fold(true, |all, &byte| all & is_printed(byte));
+            if (!is_visible && line.contains(&b'\r')) || self.split(line, &mut cells).is_none() {
                 break;
             }
-            columns.iter_mut().zip(&cells).for_each(|(column, cell)| column.push(cell, false));
+            for (column, cell) in columns.iter_mut().zip(&cells) {
+                if is_visible { column.push_visible(cell) } else { column.push(cell, false) }
+            }
             (lines, length) = (lines + 1, end + 1);
         }
         (lines, length)
@@ -121,9 +128,7 @@ impl PlainLines {
 
     /// Puts the cells in use into `cells`, if the line is plain.
     fn split<'a>(&self, line: &'a [u8], cells: &mut Vec<&'a str>) -> Option<()> {
-        let line = line.strip_suffix(b"\r").unwrap_or(line);
-        let is_simple = self.separator != b' ' && memchr::memchr(b'\r', line).is_none();
-        let mut rest = str::from_utf8(line).ok().filter(|_| is_simple)?;
+        let mut rest = str::from_utf8(line).ok().filter(|_| self.separator != b' ')?;
         let mut is_filled = false;
         cells.clear();
         for (column, &how) in self.uses.iter().enumerate() {

@@ -15,6 +15,8 @@ const SAMPLE_LINES: usize = 8;
 /// On a live pipe it has at most this many rows, below at most as many other lines.
 const LIVE_ROWS: usize = 32;
 
+type Split = (Vec<Record>, Option<Fault>);
+
 pub(super) struct Sample {
     pub bytes: Vec<u8>,
     /// The lines that are not empty, and where the last whole one ends.
@@ -69,7 +71,7 @@ impl Sample {
 
     /// The records up to the first fault. The reading proper meets a fault again, unless it is
     /// only that the sample ends inside quotes.
-    fn split(&self, separator: u8) -> (Vec<Record>, Option<Fault>) {
+    fn split(&self, separator: u8) -> Split {
         let mut reader = Records::new(&self.bytes[..self.end], separator, self.limits);
         let (mut records, mut record) = (Vec::new(), Record::default());
         loop {
@@ -85,33 +87,31 @@ impl Sample {
     ///
     /// The sniffer csv-nose 1.4 does not serve: it takes a plain file of 784 columns for one
     /// column, misses a title that is padded with separators, and drops a short first row.
-    fn separator(&self) -> u8 {
+    fn separated(&self) -> (u8, Split) {
         let merit = |separator: u8| {
             if !self.bytes.contains(&separator) {
                 return None;
             }
-            let (records, _) = self.split(separator);
+            let (records, fault) = self.split(separator);
             let last: Vec<&Record> =
                 records.iter().rev().filter(|record| !record.is_blank()).take(3).collect();
             let splits = last.iter().filter(|record| record.len() > 1).count();
             let width = last.iter().map(|record| record.len()).max();
             let alike = records.iter().filter(|record| Some(record.len()) == width).count();
             let numbers = last.iter().flat_map(|record| record.cells()).filter(|c| is_numeric(c));
-            (2 * splits >= last.len().max(1)).then(|| (alike, numbers.map(str::len).sum::<usize>()))
+            let merit = (alike, numbers.map(str::len).sum::<usize>());
+            (2 * splits >= last.len().max(1)).then_some((merit, (separator, (records, fault))))
         };
         // Of equals the last wins. A comma ranks low, since it also occurs inside numbers.
-        let best = b"|,;\t".iter().filter_map(|&separator| Some((merit(separator)?, separator)));
-        match best.max_by_key(|&(merit, _)| merit) {
-            Some((_, separator)) => separator,
-            None if merit(b' ').is_some_and(|(_, digits)| digits > 0) => b' ',
-            None => b',',
-        }
+        let best =
+            b"|,;\t".iter().filter_map(|&separator| merit(separator)).max_by_key(|found| found.0);
+        best.or_else(|| merit(b' ').filter(|((_, digits), _)| *digits > 0))
+            .map_or_else(|| (b',', self.split(b',')), |found| found.1)
     }
 
     /// The separator, the layout, and the rows of data that were seen.
     pub fn judge(&self, settings: &Reader) -> Result<(u8, Layout, Vec<Record>), Fault> {
-        let separator = self.separator();
-        let (records, fault) = self.split(separator);
+        let (separator, (records, fault)) = self.separated();
         match (layout::detect(&records, separator, settings), fault) {
             (Ok(layout), _) => {
                 let rows = records.into_iter().skip(layout.skip).filter(|row| !row.is_blank());
