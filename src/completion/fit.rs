@@ -158,8 +158,10 @@ impl CompletionFit {
         row: impl Fn(usize) -> (Vec<Entry>, Option<&'a [f64]>) + Sync,
         map: impl Fn(usize, Solved) -> T + Sync,
     ) -> Result<Vec<T>> {
+        /// So many rows share the cost of a solver's memory.
+        const BUNDLE: usize = 4 * LANES;
         let of_bundle = |bundle: usize| -> Result<Vec<T>> {
-            let numbers = bundle * LANES..count.min((bundle + 1) * LANES);
+            let numbers = bundle * BUNDLE..count.min((bundle + 1) * BUNDLE);
             let (lines, features): (Vec<_>, Vec<_>) = numbers.clone().map(&row).unzip();
             Ok(numbers
                 .zip(self.solve_rows(&lines, &features)?)
@@ -167,7 +169,7 @@ impl CompletionFit {
                 .collect())
         };
         let mut all = Vec::with_capacity(count);
-        for bundle in parallel::map(count.div_ceil(LANES), count / 64, of_bundle) {
+        for bundle in parallel::map(count.div_ceil(BUNDLE), count / 64, of_bundle) {
             all.extend(bundle?);
         }
         Ok(all)

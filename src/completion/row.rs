@@ -76,7 +76,7 @@ impl CompletionFit {
 
     /// A checked row's cells, in standard units.
     fn entries_of(&self, row: Row<'_>) -> Vec<Entry> {
-        let mut entries = Vec::new();
+        let mut entries = Vec::with_capacity(row.dimension().min(64));
         row.for_each_held(|j, value| {
             let (weight, bar) =
                 row.sd_of(j).map_or((row.weight_of(j), 0.0), |sd| (row.weight(), sd * sd));
@@ -142,9 +142,9 @@ impl CompletionFit {
         rows.require_dimension(self.column_ids().len())?;
         let mut filled = rows.to_array();
         let of_row = |i: usize, solved: Solved| {
-            let gaps: Vec<u32> = (0..rows.dimension() as u32)
-                .filter(|&j| rows.row(i).get(j as usize).is_none())
-                .collect();
+            let row = rows.row(i);
+            let gaps: Vec<u32> =
+                (0..rows.dimension() as u32).filter(|&j| row.get(j as usize).is_none()).collect();
             (self.values(&self.probe(&solved), &gaps), gaps)
         };
         let found = self.map_rows(rows.len(), |i| (self.entries_of(rows.row(i)), None), of_row)?;

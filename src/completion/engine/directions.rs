@@ -38,8 +38,14 @@ impl Pattern<'_> {
             }
         }
         let mut squares = Array1::zeros(width);
+        // With few columns, Z'Z itself costs less than the passes would.
+        let whole =
+            (2 * self.keys.len() <= passes * width).then(|| self.gram(values)).transpose()?;
         for _ in 0..passes {
-            let image = self.peers.matrix(self.there_and_back(values, &vectors))?;
+            let image = match &whole {
+                Some(gram) => linalg::product(gram.view(), vectors.view()),
+                None => self.peers.matrix(self.there_and_back(values, &vectors))?,
+            };
             let eigen = linalg::eigen(linalg::gram(image.view()).view())?;
             squares = eigen
                 .values
@@ -50,6 +56,21 @@ impl Pattern<'_> {
         }
         let found = squares.iter().take(count).take_while(|&&square| square > 0.0).count();
         Ok((squares.slice_move(s![..found]), vectors.slice(s![.., ..found]).to_owned()))
+    }
+
+    /// Z'Z, over all workers.
+    fn gram(self, values: &[f64]) -> Result<Array2<f64>> {
+        let (lines, d) = (self.lines, self.keys.len());
+        let (mut gram, mut dense) = (Array2::zeros((d, d)), Array2::zeros((self.blocks.size, d)));
+        for block in &self.blocks.all {
+            dense.fill(0.0);
+            for (i, row) in block.rows.clone().zip(flat_mut(&mut dense).chunks_exact_mut(d)) {
+                let cells = lines.places_of(i).iter().zip(&values[lines.span(i)]);
+                cells.for_each(|(&j, value)| row[j as usize] += value);
+            }
+            linalg::add_product(gram.view_mut(), 1.0, dense.t(), dense.view());
+        }
+        self.peers.matrix(gram)
     }
 
     /// Z'Z X, for this worker's rows of Z.

@@ -112,7 +112,7 @@ impl Scratch {
     }
 }
 
-/// Up to eight lines to be solved, with the other side held as it is.
+/// Some lines to be solved, with the other side held as it is.
 pub(crate) struct Bundle<'a> {
     pub prior: &'a Prior,
     /// A row for each line.
@@ -145,6 +145,9 @@ impl Bundle<'_> {
         const MOST_STEPS: usize = 100;
         const SETTLED: f64 = 1e-3;
         let (layout, noise) = (self.prior.layout(), self.noise);
+        if noise.robust.is_none() && variances.is_none() {
+            return self.solve_once();
+        }
         let (stride, mut solver, mut scratch) =
             (layout.stride(), self.prior.solver(), Scratch::default());
         let lane = |entries: &Vec<Entry>| {
@@ -156,7 +159,7 @@ impl Bundle<'_> {
         let (mut records, mut found) = (Vec::new(), vec![Vec::new(); lanes.len()]);
         for step in 0..MOST_STEPS {
             records.clear();
-            records.resize(LANES * stride, 0.0);
+            records.resize(lanes.len().next_multiple_of(LANES) * stride, 0.0);
             self.prior.pull(self.covariates, &mut records);
             for (l, lane) in lanes.iter_mut().enumerate().filter(|lane| !lane.1.is_settled) {
                 let own = variances.as_deref().map(|variances| variances[l]);
@@ -175,27 +178,63 @@ impl Bundle<'_> {
             if lanes.iter().all(|lane| lane.is_settled) {
                 break;
             }
-            solver.solve(&mut records, lanes.len());
-            let is_direct = noise.robust.is_none() && variances.is_none();
+            for (lanes, records) in lanes.chunks(LANES).zip(records.chunks_mut(LANES * stride)) {
+                if !lanes.iter().all(|lane| lane.is_settled) {
+                    solver.solve(records, lanes.len());
+                }
+            }
             for (l, lane) in lanes.iter_mut().enumerate().filter(|lane| !lane.1.is_settled) {
                 found[l] = records[l * stride..][..stride].to_vec();
-                if !is_direct {
-                    let others = layout.pick(self.table, &lane.places);
-                    scratch.errors(layout, &found[l], others, &lane.values, &mut lane.errors);
-                }
+                let others = layout.pick(self.table, &lane.places);
+                scratch.errors(layout, &found[l], others, &lane.values, &mut lane.errors);
                 if let Some(variances) = variances.as_deref_mut() {
                     let cells = self.lines[l].iter().copied().zip(lane.errors.iter().copied());
                     variances[l] = noise.shrunk(&noise.tally(variances[l], cells));
                 }
             }
-            if is_direct {
-                break;
-            }
         }
-        let solved = |(record, lane): (Vec<f64>, Lane)| {
-            ensure::finite("adapting to the cells overflowed", &record[..layout.slots()])?;
-            Ok(Solved { record, errors: lane.errors })
+        found
+            .into_iter()
+            .zip(lanes)
+            .map(|(record, lane)| self.checked(record, lane.errors))
+            .collect()
+    }
+
+    /// Where the cells' weights are known beforehand.
+    fn solve_once(&self) -> Result<Vec<Solved>> {
+        let (layout, noise, count) = (self.prior.layout(), self.noise, self.lines.len());
+        let (stride, mut solver, mut scratch) =
+            (layout.stride(), self.prior.solver(), Scratch::default());
+        let (mut table, mut places) = (layout.table(count), Vec::new());
+        let records = kernels::flat_mut(&mut table);
+        self.prior.pull(self.covariates, records);
+        for (lines, records) in self.lines.chunks(LANES).zip(records.chunks_mut(LANES * stride)) {
+            for (entries, sums) in lines.iter().zip(records.chunks_mut(stride)) {
+                places.clear();
+                places.extend(entries.iter().map(|entry| entry.place));
+                scratch.weigh(entries.iter().map(|&entry| {
+                    (
+                        noise.precision(entry, noise.variances[entry.place as usize], 0.0),
+                        entry.value,
+                    )
+                }));
+                layout.gather(
+                    sums,
+                    layout.pick(self.table, &places),
+                    &scratch.weights,
+                    &scratch.pulls,
+                );
+            }
+            solver.solve(records, lines.len());
+        }
+        let solved = |(record, entries): (&[f64], &Vec<Entry>)| {
+            self.checked(record.to_vec(), vec![f64::INFINITY; entries.len()])
         };
-        found.into_iter().zip(lanes).map(solved).collect()
+        records.chunks(stride).zip(self.lines).map(solved).collect()
+    }
+
+    fn checked(&self, record: Vec<f64>, errors: Vec<f64>) -> Result<Solved> {
+        ensure::finite("adapting to the cells overflowed", &record[..self.prior.layout().slots()])?;
+        Ok(Solved { record, errors })
     }
 }
