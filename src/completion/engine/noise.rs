@@ -63,6 +63,14 @@ impl Tally {
         out.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
     }
 
+    /// The least variance that its column may have.
+    fn least(&self) -> f64 {
+        /// Where most values tie, a t would take all others for wild, and claim to be certain. Such a
+        /// column keeps this share of its variance as noise.
+        const OF_TIES: f64 = 0.5;
+        if 2.0 * self.tied > self.information { OF_TIES } else { LEAST_NOISE }
+    }
+
     pub fn read(sums: &[f64]) -> Self {
         Self {
             information: sums[0],
@@ -147,12 +155,8 @@ impl Noise {
 
     /// A column's next variance. With error bars, this is one step toward the best.
     pub(super) fn shrunk(&self, tally: &Tally) -> f64 {
-        /// Where most values tie, a t would take all others for wild, and claim to be certain. Such a
-        /// column keeps this share of its variance as noise.
-        const OF_TIES: f64 = 0.5;
-        let least = if 2.0 * tally.tied > tally.information { OF_TIES } else { LEAST_NOISE };
         ((tally.excess + self.strength * self.common) / (tally.information + self.strength))
-            .max(least)
+            .max(tally.least())
     }
 
     /// Refits all variances. `varies` says which columns are not constant.
@@ -160,7 +164,16 @@ impl Noise {
     /// Columns on one scale may by chance hold only equal values, as when all gave a film five stars.
     /// Their noise must not fall to 0 and draw the others' after it, so there the common variance is
     /// a plain mean, and never counts for little.
-    pub(super) fn update(&mut self, tallies: &[Tally], varies: &[bool], is_standardized: bool) {
+    ///
+    /// Each variance moves on by the share `overshoot` of its step, in logarithms, and by no more
+    /// than a factor of two.
+    pub(super) fn update(
+        &mut self,
+        tallies: &[Tally],
+        varies: &[bool],
+        is_standardized: bool,
+        overshoot: f64,
+    ) {
         let seen = || {
             let all = tallies.iter().zip(&self.variances).zip(varies);
             all.filter(|((tally, _), varies)| **varies && tally.information > 0.0)
@@ -182,7 +195,9 @@ impl Noise {
             .fold((1.0, 1.0), |sum, (tally, _)| (sum.0 + tally.tame, sum.1 + tally.tame_squares));
         self.robust = self.robust.map(|tails| Tails { inflation: squares / tame, ..tails });
         for j in (0..tallies.len()).filter(|&j| varies[j]) {
-            self.variances[j] = self.shrunk(&tallies[j]);
+            let next = self.shrunk(&tallies[j]);
+            let further = (next / self.variances[j]).powf(overshoot).clamp(0.5, 2.0);
+            self.variances[j] = (next * further).max(tallies[j].least());
         }
     }
 }

@@ -102,7 +102,7 @@ struct Run<'a, 'c> {
     /// The bound after the last sweep, and how much that changed it for each cell and unknown.
     bound: Option<f64>,
     gain: f64,
-    /// Whether the priors' steps are lengthened, as they are until the bound first falls.
+    /// Whether the variances' steps are lengthened, as they are until the bound first falls.
     overshoots: bool,
     sweeps: usize,
     stopped: Option<Termination>,

@@ -90,7 +90,10 @@ impl State {
         let varying = || (0..d).filter(|&j| problem.varies[j]);
         let constant = self.model.noise.log_constant();
         let data: f64 = varying().map(|j| tallies[j].density + constant * problem.counts[j]).sum();
-        self.model.noise.update(&tallies, &problem.varies, problem.is_standardized);
+        // Columns on one scale mostly share their noise, which then does not creep.
+        let creeps = overshoots && self.column_bound.is_some() && problem.is_standardized;
+        let overshoot = if creeps { OVERSHOOT } else { 0.0 };
+        self.model.noise.update(&tallies, &problem.varies, problem.is_standardized, overshoot);
         let (rows, columns) = (problem.rows.fit(&of_rows)?, problem.columns.fit(&of_columns)?);
         let bound = self.column_bound.replace(columns.1).map(|columns| data + rows.1 + columns);
         ensure::finite("a sweep of the low-rank model overflowed", [&data, &rows.1, &columns.1])?;

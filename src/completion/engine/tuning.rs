@@ -19,7 +19,8 @@ pub const CLIP: f64 = 3.0;
 /// needed add their variance to every cell's, and would crowd out those that are.
 pub const NEW_SHARE: f64 = 0.5;
 
-/// Where lines have few cells, the priors' covariances creep. Each step goes so much further.
+/// Where lines have few cells, the priors' covariances creep, and so does each column's own noise.
+/// Each step goes so much further.
 pub const OVERSHOOT: f64 = 0.8;
 
 /// A component's strength is 1 where it just pays for itself, and counts toward the rank from there.
