@@ -71,9 +71,10 @@ def ours(job: str, rank: int) -> Timed:
     return compiled(build("bench", "--no-run", "--bench", "ours"), job, str(rank))
 
 
-def linfa(rank: int) -> Timed:
-    manifest, target = "--manifest-path=linfa/Cargo.toml", f"--target-dir={SCRATCH / 'linfa'}"
-    return compiled(build("build", "--release", manifest, target), str(rank))
+def packaged(name: str, argument: str) -> Timed:
+    """Runs a peer that has a package of its own, in the folder of that name."""
+    manifest, target = f"--manifest-path={name}/Cargo.toml", f"--target-dir={SCRATCH / name}"
+    return compiled(build("build", "--release", manifest, target), argument)
 
 
 def timed(work: Callable[[], Array]) -> Timed:

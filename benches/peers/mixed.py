@@ -12,9 +12,11 @@ from pathlib import Path
 
 import glmm
 import gpboost
+import lme_python
 import mixedlm_rs
 import numpy as np
 import pandas as pd
+import polars as pl
 from numpy.typing import NDArray
 
 from harness import (
@@ -28,6 +30,7 @@ from harness import (
     compiled,
     fastest,
     output,
+    packaged,
     race,
     stage,
     standardized,
@@ -50,6 +53,11 @@ class Problem:
     def columns(self) -> dict[str, NDArray[np.generic]]:
         features = {f"x{j}": column for j, column in enumerate(self.x.T)}
         return {"task": self.task, "level": self.level, "y": self.y, **features}
+
+    def formula(self, model: str) -> str:
+        """Of a random intercept, or of two crossed ones."""
+        groups = ["(1 | task)", "(1 | level)"][: 1 + (model == "crossed")]
+        return "y ~ " + " + ".join([f"x{j}" for j in range(self.x.shape[1])] + groups)
 
 
 def load(file: Path, family: str) -> Problem:
@@ -102,12 +110,33 @@ def with_mixedlm(problem: Problem, _: str) -> Timed:
     return timed(lambda: np.array([mixedlm_rs.MixedLM(y, x, task).fit(reml=False).llf]))
 
 
-def with_glmm(problem: Problem, _: str) -> Timed:
+def with_glmm(problem: Problem, model: str) -> Timed:
     columns = {name: column[problem.known] for name, column in problem.columns().items()}
-    formula = f"y ~ {' + '.join(list(columns)[3:])} + (1 | task)"
+    formula = problem.formula(model)
     return timed(
         lambda: np.array([glmm.fit(columns, formula, reml=False, satterthwaite=False).loglik])
     )
+
+
+def with_lme_rs(problem: Problem, model: str) -> Timed:
+    """By its authors' wheel, since the crate builds Polars and downloads Intel's MKL."""
+    rows = pl.DataFrame(problem.columns()).cast({"task": pl.String, "level": pl.String})
+    known, hidden = rows.filter(problem.known), rows.filter(~problem.known)
+    fits: list[lme_python.PyLmeFit] = []
+
+    def fit() -> Array:
+        fits[:] = [lme_python.lmer(problem.formula(model), known, reml=False)]
+        return np.array([fits[0].log_likelihood])
+
+    found = timed(fit)
+    predictions = fits[0].predict_conditional(hidden, allow_new_levels=True)
+    return Timed(found.seconds, np.append(found.answer, predictions))
+
+
+def with_mixeff(problem: Problem, model: str) -> Timed:
+    if not shutil.which("cmake"):
+        raise Missing("needs Debian's cmake")
+    return packaged("mixeff", problem.formula(model))
 
 
 def with_r(problem: Problem, model: str) -> Timed:
@@ -125,6 +154,8 @@ PEERS: dict[str, Callable[[Problem, str], Timed]] = {
     "GPBoost": with_gpboost,
     "mixedlm-rs": with_mixedlm,
     "glmm": with_glmm,
+    "lme-rs": with_lme_rs,
+    "mixeff-rs": with_mixeff,
     "lme4": with_r,
     "glmmTMB": with_r,
 }
@@ -147,6 +178,8 @@ def compare(file: Path, model: str, peers: list[str], family: str = "gaussian") 
     if family == "gaussian" and model in ("intercept", "slopes"):
         best = max(first.answer[0] for first in firsts.values())
         answers = f"log-likelihood {a.answer[0]:.3f} and {best:.3f}"
+        others = (f"; {name} {firsts[name].seconds:.2g} s" for name in peers if name != peer)
+        answers += "".join(others)
         return Line(peer, a.seconds, b.seconds, a.answer[0] >= best - 0.01, answers)
     hidden = problem.y[~problem.known]
     found, theirs = (np.sqrt(np.mean((side.answer[1:] - hidden) ** 2)) for side in (a, b))
@@ -156,7 +189,7 @@ def compare(file: Path, model: str, peers: list[str], family: str = "gaussian") 
 
 def works(data: Callable[[str], Path]) -> dict[str, tuple[float, Callable[[], Line]]]:
     """Each comparison, with the ratio that it must reach."""
-    quick = ["GPBoost", "mixedlm-rs", "glmm"]
+    quick = ["GPBoost", "mixedlm-rs", "glmm", "lme-rs", "mixeff-rs"]
     rows = [
         ("intercept", "lenk", "gaussian", quick, 2),
         ("intercept", "school", "gaussian", quick, 2),
@@ -171,13 +204,15 @@ def works(data: Callable[[str], Path]) -> dict[str, tuple[float, Callable[[], Li
         ("slopes", "bank", "binary", ["glmmTMB"], 20),
         ("slopes", "detailing", "count", ["glmmTMB"], 20),
         ("crossed", "insteval", "gaussian", ["lme4"], 5),
+        ("crossed", "insteval", "gaussian", ["mixeff-rs"], 3),
     ]
+    suffixes = {"lme4": "-r", "glmmTMB": "-r", "mixeff-rs": "-mixeff"}
 
     def work(model: str, name: str, family: str, peers: list[str]) -> Callable[[], Line]:
         return lambda: compare(data(f"{name}.csv"), model, peers, family)
 
     return {
-        f"{model}-{name}" + "-r" * (PEERS[peers[0]] is with_r): (
+        f"{model}-{name}" + suffixes.get(peers[0], ""): (
             target,
             work(model, name, family, peers),
         )

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 from sklearn.decomposition import PCA, IncrementalPCA
 
-from harness import Array, Line, Missing, Timed, linfa, ours, race, stage, timed
+from harness import Array, Line, Missing, Timed, ours, packaged, race, stage, timed
 
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 RANK = 20
@@ -80,7 +80,7 @@ def exact_pca() -> Line:
     peers = {
         f"scikit-learn, {s}": functools.partial(scikit, s) for s in ("covariance_eigh", "arpack")
     }
-    peers["linfa"] = functools.partial(linfa, RANK)
+    peers["linfa"] = functools.partial(packaged, "linfa", str(RANK))
     first = {name: peer() for name, peer in peers.items()}
     name = min(first, key=lambda name: first[name].seconds)
     a, b = race(lambda: ours("covariance", RANK), peers[name])

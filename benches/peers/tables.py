@@ -7,9 +7,11 @@ name begins with `g_` is a further grouping.
 import functools
 import shutil
 import statistics
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import gamfit
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -62,10 +64,27 @@ def with_lightgbm(known: pd.DataFrame, hidden: pd.DataFrame) -> Timed:
     return timed(forecast)
 
 
+def with_gamfit(known: pd.DataFrame, hidden: pd.DataFrame) -> Timed:
+    """An intercept for each group, and splines in the columns where mgcv has them."""
+
+    def term(name: str) -> str:
+        if name == "task" or name.startswith("g_"):
+            return f"group({name})"
+        values = known[name].nunique() if pd.api.types.is_numeric_dtype(known[name]) else 0
+        return f"s({name}, k={min(10, values - 1)})" if values >= 5 else name
+
+    formula = "y ~ " + " + ".join(term(name) for name in known if name != "y")
+    with warnings.catch_warnings(action="ignore"):
+        return timed(
+            lambda: np.asarray(gamfit.fit(known, formula, family="gaussian").predict(hidden))
+        )
+
+
 SIDES: dict[str, Callable[[pd.DataFrame, pd.DataFrame], Timed]] = {
     "ours": lambda *_: ours("table/default", 0),
     "mgcv": lambda *_: with_r("mgcv"),
     "LightGBM": with_lightgbm,
+    "gamfit": with_gamfit,
 }
 
 
@@ -154,7 +173,7 @@ def works(data: Callable[[str], Path]) -> dict[str, tuple[float, Callable[[], Li
     def panel(name: str) -> Callable[[], Line]:
         return lambda: seasons(data(f"panels/{name}.csv"), PANELS[name])
 
-    pairs = [(name, peer) for name in TABLES for peer in ("mgcv", "LightGBM")]
+    pairs = [(name, peer) for name in TABLES for peer in ("mgcv", "LightGBM", "gamfit")]
     targets = {(name, "mgcv"): 10 for name in ("chem97", "wages", "egsingle")}
     return {
         **{"-".join(pair).lower(): (targets.get(pair, 1), table(*pair)) for pair in pairs},
