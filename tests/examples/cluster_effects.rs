@@ -205,6 +205,41 @@ fn groupings_slopes_time_and_ordinal_answers_agree_with_transfer() {
     }
 }
 
+/// A saved value without its reals, which are texts: which terms it has, and their sizes.
+fn outline(value: &mut serde_json::Value) {
+    use serde_json::Value;
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(outline),
+        Value::Object(fields) => fields.values_mut().for_each(outline),
+        Value::String(text) if text.parse::<f64>().is_ok() => text.clear(),
+        _ => {}
+    }
+}
+
+#[test]
+#[ignore = "needs SUBSPACES_DATA"]
+fn one_two_and_three_processes_choose_one_model_of_real_tables() {
+    for (name, flags) in [
+        ("tables/egsingle.csv", "--ignore fold --factor schoolid"),
+        ("panels/hospital.csv", "--time time"),
+    ] {
+        let (folder, _turn) =
+            with_hosts(Folder::new().with("t.csv", std::fs::read(data(name)).unwrap()));
+        let flags = format!("t.csv {flags} --prior p.json");
+        let [one, two, three] = [1, 2, 3].map(|count| {
+            let table = result(run_all(&folder, &vec![&flags; count]));
+            let mut prior = serde_json::from_str(&folder.read("p.json")).unwrap();
+            outline(&mut prior);
+            (table, prior)
+        });
+        for (table, prior) in [two, three] {
+            assert_eq!(table.cells("rank"), one.0.cells("rank"), "{name}");
+            assert!(prior == one.1, "{name}: {} beside {}", table.remarks, one.0.remarks);
+            assert_close(&table.numbers("log_likelihood"), &one.0.numbers("log_likelihood"), 1e-5);
+        }
+    }
+}
+
 #[test]
 fn workers_without_a_task_sit_out() {
     for tasks in [1, 3] {
