@@ -161,6 +161,7 @@ impl Source {
     }
 
     /// Whether it is not a regular file, so that a read may wait for a writer.
+    #[cfg(feature = "cluster")]
     pub(crate) fn is_pipe(&self) -> bool {
         !matches!(self.start, Start::Path(_))
     }
