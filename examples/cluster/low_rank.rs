@@ -144,7 +144,7 @@ pub fn fit(
             cells::save_recommended(path, best.into_iter())?;
         }
         save.iter().try_for_each(|path| io::save(path, &fit))?;
-        watch::remark_if_unfinished(METHOD, &fit.report());
+        watch::remark_if_unfinished(METHOD, fit.report());
         let line = [METHOD.to_owned(), fit.rank().to_string()]
             .into_iter()
             .chain(counts.map(|count| count.to_string()));

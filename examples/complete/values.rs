@@ -25,7 +25,7 @@ pub fn run(arguments: &Arguments, data: &Data, title: String) -> Result<Vec<Scor
     let learn = |settings: &Completion, cells: &Cells| -> Result<CompletionFit> {
         let Some(mut fit) = saved.clone() else {
             let fit = settings.fit_with(cells, &mut watch::steps("fitting"))?;
-            watch::remark_if_unfinished("the fit", &fit.report());
+            watch::remark_if_unfinished("the fit", fit.report());
             return Ok(fit);
         };
         Ok(fit.update(cells).map(|()| fit)?)

@@ -140,7 +140,7 @@ impl<'a> Job<'a> {
                 .budget(budget)
                 .fit_with(block.batch(false)?, &mut watch::steps(&name));
             fit.and_then(|fit| {
-                watch::remark_if_unfinished(&name, &fit.report());
+                watch::remark_if_unfinished(&name, fit.report());
                 fit.pca_at(wanted, *standardize)
             })
         };

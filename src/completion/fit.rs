@@ -68,8 +68,8 @@ impl CompletionFit {
     }
 
     /// How the sweeps ended. The objective is minus the [`log_likelihood`](Self::log_likelihood).
-    pub fn report(&self) -> FitReport {
-        self.report
+    pub fn report(&self) -> &FitReport {
+        &self.report
     }
 
     /// The variational lower bound on the log-likelihood of the cells, in their own units.

@@ -163,7 +163,7 @@ impl Completion {
     }
 
     fn check_workers(&self, cells: &Cells, peers: Peers<'_>) -> Result<()> {
-        let earlier = self.earlier.as_ref().map(|fit| fit.report());
+        let earlier = self.earlier.as_ref().map(|fit| *fit.report());
         let shape = (cells.is_table, cells.row_features.width(), cells.column_features.width());
         let settings = (
             self.rank,

@@ -85,8 +85,8 @@ impl ClicksFit {
     }
 
     /// How the final sweeps ended. The objective is the weighted squared error plus the penalty.
-    pub fn report(&self) -> FitReport {
-        self.report
+    pub fn report(&self) -> &FitReport {
+        &self.report
     }
 
     /// The ids of the rows that it holds.
