@@ -62,15 +62,15 @@ fn clicks_are_ranked_as_by_the_best_tuned_peer() {
     assert!(Clicks::new().fit(&shown).unwrap().ndcg(&scored, 10).unwrap() >= 0.58);
 }
 
-/// The limits are the errors of scikit-learn's `IterativeImputer`, with a fifth of the cells hidden.
+/// With a fifth of the cells hidden, scikit-learn's `IterativeImputer` has 0.857, 0.054, 1.064 and 0.421.
 #[test]
 #[ignore = "needs SUBSPACES_DATA"]
 fn tables_are_filled_better_than_by_chained_regressions() {
     let tables: [(&str, &[&str], isize, f64); 4] = [
         ("matrices/bfi.csv", &[], 1, 0.857),
-        ("matrices/stars.csv", &["star", "type"], 1, 0.054),
-        ("matrices/stlouis.csv", &["Date"], 1, 1.064),
-        ("airquality.csv", &[], 3, 0.421),
+        ("matrices/stars.csv", &["star", "type"], 1, 0.046),
+        ("matrices/stlouis.csv", &["Date"], 1, 0.9),
+        ("airquality.csv", &[], 3, 0.405),
     ];
     for (file, ignored, step, most) in tables {
         let all = Reader::new()

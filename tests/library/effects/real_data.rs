@@ -170,7 +170,7 @@ fn bent_tables_beat_the_best_tuned_peers() {
         let [rmse, coverage, _, lowest] =
             File::new(&format!("tables/{name}"), factor).folds(Family::Gaussian);
         assert!(
-            rmse < 1.15 * peer && coverage >= 0.8 && (lowest >= 0.0 || name == "egsingle"),
+            rmse < 1.04 * peer && coverage >= 0.84 && (lowest >= 0.0 || name == "egsingle"),
             "{name}: {rmse}, {coverage}, {lowest}"
         );
         [(rmse / peer).ln(), coverage]
@@ -184,10 +184,10 @@ fn bent_tables_beat_the_best_tuned_peers() {
 fn monthly_panels_beat_exponential_smoothing() {
     let (normal, counts) = (Family::Gaussian, Family::Count);
     for (name, family, ahead, most) in [
-        ("tourism_monthly", normal, 24, 1.42),
+        ("tourism_monthly", normal, 24, 1.4),
         ("hospital", normal, 12, 0.765),
         ("hospital", counts, 12, 1.03 * 0.765),
-        ("employ", normal, 12, 0.37),
+        ("employ", normal, 12, 0.35),
     ] {
         let file = File::new(&format!("panels/{name}"), "");
         let (y, ids) = (&file.y, &file.ids);

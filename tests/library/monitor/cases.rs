@@ -33,7 +33,7 @@ fn too_few_trusted_rows_are_refused_and_forty_will_do() {
     assert!(message(fit_with_gaps(&rows)).ends_with("with a reading: needs at least 40, found 15"));
 
     let mut monitor = Monitor::fit(plant.rows(40, 0.0)).unwrap();
-    assert!(alarm_rate(&mut monitor, 300, || plant.row()) < 0.05);
+    assert!(alarm_rate(&mut monitor, 300, || plant.row()) < 0.03);
     assert_eq!(observe(&mut monitor, plant.faulty(2, 40.0).view()).suspects().first(), Some(&2));
 }
 
@@ -99,7 +99,7 @@ fn a_constant_sensor_is_quiet_until_it_moves() {
         let mut alive = || next(5.0 + normal(1, &mut rng)[0]);
         assert_eq!(alarm_rate(&mut monitor, 300, &mut alive), 1.0);
         monitor.accept().unwrap();
-        assert!(alarm_rate(&mut monitor, 1000, &mut alive) < 0.05);
+        assert!(alarm_rate(&mut monitor, 1000, &mut alive) < 0.035);
         assert!(observe(&mut monitor, next(15.0).view()).is_alarm());
     }
 }

@@ -13,7 +13,7 @@ fn a_fault_is_an_alarm_throughout_and_again_when_it_returns() {
         let mut monitor = plant.monitor(&settings, 500);
         for _ in 0..3 {
             assert!(alarm_rate(&mut monitor, 800, || plant.faulty(3, 4.0)) > 0.98);
-            assert!(alarm_rate(&mut monitor, 1500, || plant.row()) < 0.04);
+            assert!(alarm_rate(&mut monitor, 1500, || plant.row()) < 0.03);
         }
         assert_eq!(monitor.changes(), 0);
     }

@@ -56,8 +56,8 @@ fn the_defaults_find_labelled_faults_and_fill_gaps() {
     for (set, trusted, least_auc, most_alarms, most_error) in [
         ("tep", 500, 0.95, 0.026, 0.68),
         ("skab", 400, 0.876, 0.145, 0.80),
-        ("asd", 4000, 0.856, 0.048, 0.76),
-        ("smd", 10_000, 0.88, 0.05, 0.78),
+        ("asd", 4000, 0.862, 0.048, 0.76),
+        ("smd", 10_000, 0.88, 0.045, 0.52),
         // Its readings mostly repeat, so the last value is hard to beat.
         ("gecco", 16_000, 0.985, 0.049, 1.2),
     ] {
