@@ -34,7 +34,12 @@ impl Columns {
     ) -> Self {
         let (n, d) = x.dim();
         let weight = |i: usize| weights.map_or(1.0, |weights| weights[i]);
-        let write = |i: usize, out: &mut [f64]| match x.row(i).to_slice() {
+        let entries = x.to_slice();
+        let write = |i: usize, out: &mut [f64]| match entries
+            .map(|all| &all[i * d..][..d])
+            .or_else(|| x.row(i).to_slice())
+        {
+            Some(&[only]) => out[0] = only,
             Some(row) => out.copy_from_slice(row),
             None => out.iter_mut().zip(x.row(i)).for_each(|(out, &value)| *out = value),
         };
@@ -60,6 +65,8 @@ impl Columns {
     ) -> Self {
         /// Offsets of this size have squares that neither overflow nor underflow.
         const SAFE: Range<f64> = 1e-120..1e120;
+        /// So many entries stay in the nearest cache.
+        const BLOCK: usize = 2048;
         // The heaviest row lies within sqrt(n) spreads of the mean, so offsets from it lose few
         // digits when the mean's square is taken from the mean square.
         let padded = d.next_multiple_of(LANES);
@@ -73,16 +80,20 @@ impl Columns {
         let total: f64 = (0..n).map(weight).sum();
         let sweep = |factors: &[f64]| {
             let piece = |part: Range<usize>| {
-                let (mut sums, mut row) = (Offsets::new(padded), vec![0.0; padded]);
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for i in part.filter(|&i| weight(i) > 0.0) {
-                            write(i, &mut row[..d]);
-                            sums.add(&row, &origin, factors, weight(i) / total);
-                        }
-                    },
-                );
+                let size = (BLOCK / padded.max(1)).clamp(1, part.len().max(1));
+                let (mut sums, mut rows, mut shares) =
+                    (Offsets::new(padded), vec![0.0; size * padded], Vec::with_capacity(size));
+                for block in parallel::blocks(part, size) {
+                    shares.clear();
+                    for i in block.filter(|&i| weight(i) > 0.0) {
+                        write(i, &mut rows[shares.len() * padded..][..d]);
+                        shares.push(weight(i) / total);
+                    }
+                    vectorized(
+                        #[inline(always)]
+                        || sums.add(&rows, &origin, factors, &shares),
+                    );
+                }
                 sums
             };
             parallel::reduce(0..n, parallel::pieces_for(n * d), &piece, &Offsets::join)
@@ -123,16 +134,28 @@ impl Offsets {
         Self { first: vec![0.0; d], second: vec![0.0; d], extent: vec![0.0; d] }
     }
 
-    /// All lists are whole packs long.
+    /// A row for each share. All lists are whole packs long.
     #[inline(always)]
-    fn add(&mut self, row: &[f64], origin: &[f64], factors: &[f64], share: f64) {
-        for j in (0..row.len()).step_by(LANES) {
-            let offset =
-                (Pack::load(&row[j..]) - Pack::load(&origin[j..])) * Pack::load(&factors[j..]);
-            let weighted = Pack::splat(share) * offset;
-            (Pack::load(&self.first[j..]) + weighted).store(&mut self.first[j..]);
-            (Pack::load(&self.second[j..]) + weighted * offset).store(&mut self.second[j..]);
-            Pack::load(&self.extent[j..]).max(offset.map(f64::abs)).store(&mut self.extent[j..]);
+    fn add(&mut self, rows: &[f64], origin: &[f64], factors: &[f64], shares: &[f64]) {
+        for j in (0..origin.len()).step_by(LANES) {
+            let (from, factor) = (Pack::load(&origin[j..]), Pack::load(&factors[j..]));
+            let (mut first, mut second, mut extent) = (
+                Pack::load(&self.first[j..]),
+                Pack::load(&self.second[j..]),
+                Pack::load(&self.extent[j..]),
+            );
+            for (i, &share) in shares.iter().enumerate() {
+                let offset = (Pack::load(&rows[i * origin.len() + j..]) - from) * factor;
+                let weighted = Pack::splat(share) * offset;
+                (first, second, extent) = (
+                    first + weighted,
+                    second + weighted * offset,
+                    extent.max(offset.map(f64::abs)),
+                );
+            }
+            first.store(&mut self.first[j..]);
+            second.store(&mut self.second[j..]);
+            extent.store(&mut self.extent[j..]);
         }
     }
 

@@ -5,16 +5,18 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use super::arrays::{axes, binary_scale, max_abs};
 use super::gram::gram;
 use super::products::product;
+use super::small::small_inverse_cholesky;
 use super::spectra::{Eigen, Svd};
 use super::{backend, faer_backend};
 use crate::error::{Result, ensure};
 
 /// The inverse of the lower Cholesky factor, if A is positive definite.
 pub(crate) fn inverse_cholesky(a: ArrayView2<'_, f64>) -> Option<Array2<f64>> {
-    if a.is_empty() {
-        return Some(a.to_owned());
-    }
-    backend::inverse_cholesky(a).filter(|inverse| inverse.iter().all(|value| value.is_finite()))
+    /// Up to this size, the back end's set-up takes longer than the plain loops.
+    const SMALL: usize = 12;
+    let inverse =
+        if a.nrows() <= SMALL { small_inverse_cholesky(a) } else { backend::inverse_cholesky(a) };
+    inverse.filter(|inverse| inverse.iter().all(|value| value.is_finite()))
 }
 
 /// A copy with its largest entry in [1, 2), and the divisor. Iterative solvers hang on NaN and
@@ -50,6 +52,21 @@ pub(crate) fn svd(a: ArrayView2<'_, f64>) -> Result<Svd> {
     let mut svd = backend::svd(a.view())?;
     svd.values *= scale;
     Ok(svd)
+}
+
+/// As [`svd`], but in half the time, from A'A, if A is so well conditioned that this keeps eleven digits.
+pub(super) fn quick_svd(a: ArrayView2<'_, f64>) -> Result<Svd> {
+    const WORST_CONDITION: f64 = 1e5;
+    const SAFE: std::ops::Range<f64> = 1e-100..1e100;
+    if a.nrows() >= a.ncols() && SAFE.contains(&max_abs(a)) {
+        let Eigen { values, vectors } = eigen(product(a.t(), a).view())?;
+        if values[values.len() - 1] * WORST_CONDITION > values[0] {
+            let values = values.sqrt();
+            let u = product((&vectors / &values).t(), a.t()).reversed_axes();
+            return Ok(Svd { u, values, v: vectors });
+        }
+    }
+    svd(a)
 }
 
 pub(crate) fn spectral_norm(a: ArrayView2<'_, f64>) -> Result<f64> {

@@ -15,6 +15,7 @@ mod graded;
 mod gradients;
 mod gram;
 mod gram_tile;
+mod jacobi;
 pub(crate) mod kernels;
 mod lanczos;
 #[cfg(feature = "lapack")]
@@ -33,6 +34,8 @@ mod products;
 pub(crate) mod secular;
 mod secular_roots;
 mod short_rows;
+#[allow(clippy::needless_range_loop)]
+mod small;
 mod small_fit;
 mod sparse;
 mod spectra;
@@ -40,6 +43,8 @@ mod spectra;
 mod tests;
 #[cfg(test)]
 mod tests_of_lines;
+#[cfg(test)]
+mod tests_of_small;
 mod tridiagonal;
 pub(crate) mod vector;
 mod wide;
@@ -56,6 +61,7 @@ pub(crate) use gather::Picked;
 pub(crate) use graded::*;
 pub(crate) use gradients::Gradients;
 pub(crate) use gram::{BLOCK_ROWS, GramBuffer, SINGLE_ERROR, blocked_gram, gram, gram_pieces};
+pub(crate) use jacobi::{MOST_ROTATED, orthogonalize, svds};
 pub(crate) use lanczos::{Operator, lanczos};
 pub(crate) use leading::{LeadingSearch, certified_lanczos, leading_eigen};
 pub(crate) use packed_gram::PackedGram;
@@ -64,6 +70,7 @@ pub(crate) use packed_solve::{PackedSystems, into_lanes, out_of_lanes, triangle}
 pub(crate) use panels::{Panels, TILE_ROWS};
 pub(crate) use products::*;
 pub(crate) use short_rows::{ShortRows, add_short_rows};
+pub(crate) use small::{Left, add_short, add_small_product, scale_short, triangle_of_rows};
 pub(crate) use small_fit::SmallFit;
 pub(crate) use sparse::*;
 pub(crate) use spectra::*;

@@ -4,7 +4,7 @@
 //! by side, eight of them follow the scalar algorithm at full width. A matrix here is a slice of
 //! consecutive rows of [`Pack`]s.
 
-use std::ops::{Add, Mul, Sub};
+use std::ops::{Add, Div, Mul, Sub};
 
 use pulp::{Arch, Simd, WithSimd};
 
@@ -33,7 +33,7 @@ macro_rules! lane_by_lane {
     )+};
 }
 
-lane_by_lane! { Add, add; Sub, sub; Mul, mul; }
+lane_by_lane! { Add, add; Sub, sub; Mul, mul; Div, div; }
 
 impl Pack {
     pub(crate) const ZERO: Self = Self([0.0; LANES]);
@@ -76,6 +76,73 @@ impl Pack {
         self.map(|value| value.sqrt().recip())
     }
 
+    /// 1 in each lane where it is above `other`, and else 0.
+    #[inline(always)]
+    pub(crate) fn above(mut self, other: Self) -> Self {
+        for lane in 0..LANES {
+            self.0[lane] = if self.0[lane] > other.0[lane] { 1.0 } else { 0.0 };
+        }
+        self
+    }
+
+    /// The sum of `terms[k]` times its k-th power. Even and odd terms run side by side.
+    #[inline(always)]
+    fn series<const N: usize>(self, terms: [f64; N]) -> Self {
+        let (square, mut sums) = (self * self, [Self::ZERO; 2]);
+        for k in (0..N).rev() {
+            sums[k % 2] = sums[k % 2] * square + Self::splat(terms[k]);
+        }
+        sums[0] + sums[1] * self
+    }
+
+    /// Good to a few roundings. It is 0 below -708, and stops growing at 709.
+    #[inline(always)]
+    pub(crate) fn exp(self) -> Self {
+        /// Adding this leaves a whole number in the last bits.
+        const SHIFT: f64 = (3u64 << 51) as f64;
+        /// ln 2, as a part whose multiples are exact and the rest.
+        const LN_2: [f64; 2] = [0.693_359_375, -2.121_944_400_546_905_8e-4];
+        const TERMS: [f64; 14] = {
+            let (mut terms, mut k) = ([1.0; 14], 1);
+            while k < 14 {
+                (terms[k], k) = (terms[k - 1] / k as f64, k + 1);
+            }
+            terms
+        };
+        let x = self.map(|x| x.clamp(-708.0, 709.0));
+        let shifted = x * Self::splat(std::f64::consts::LOG2_E) + Self::splat(SHIFT);
+        let whole = shifted - Self::splat(SHIFT);
+        let rest = x - whole * Self::splat(LN_2[0]) - whole * Self::splat(LN_2[1]);
+        let power = shifted.map(|k| f64::from_bits(k.to_bits().wrapping_add(1023) << 52));
+        rest.series(TERMS) * power * x.above(Self::splat(-708.0))
+    }
+
+    /// A positive normal number as a factor from 1 to 2, and the exponent of a power of two.
+    #[inline(always)]
+    pub(crate) fn split(self) -> (Self, Self) {
+        const WHOLE: f64 = (1u64 << 52) as f64;
+        let factor = self.map(|x| f64::from_bits(x.to_bits() & ((1 << 52) - 1) | 1f64.to_bits()));
+        (
+            factor,
+            self.map(|x| f64::from_bits(x.to_bits() >> 52 | WHOLE.to_bits()) - (WHOLE + 1023.0)),
+        )
+    }
+
+    /// ln(1 + x) for x from 0 to 1, as 2 atanh(x / (2 + x)).
+    #[inline(always)]
+    pub(crate) fn ln_1p(self) -> Self {
+        const TERMS: [f64; 16] = {
+            let (mut terms, mut k) = ([0.0; 16], 0);
+            while k < 16 {
+                (terms[k], k) = (2.0 / (2 * k + 1) as f64, k + 1);
+            }
+            terms
+        };
+        let ratio = self / (self + Self::splat(2.0));
+        ratio * (ratio * ratio).series(TERMS)
+    }
+
+    #[inline(always)]
     pub(crate) fn sum(self) -> f64 {
         self.0.iter().sum()
     }

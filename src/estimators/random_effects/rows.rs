@@ -165,9 +165,7 @@ pub fn scale_rows(rows: &mut Array2<f64>, factors: impl IntoIterator<Item = f64>
         #[inline(always)]
         || {
             for (row, factor) in flat_mut(rows).chunks_exact_mut(width).zip(factors) {
-                if factor != 1.0 {
-                    row.iter_mut().for_each(|entry| *entry *= factor);
-                }
+                crate::linalg::scale_short(row, factor);
             }
         },
     );

@@ -46,8 +46,13 @@ fn the_fast_likelihood_and_its_gradient_match_the_textbook_formula() {
     let mut scaling = Scaling::of_features(&tasks, true, Peers(None)).unwrap();
     scaling.varies[3] = 0.0;
     let sizes = Vec::from_iter(tasks.iter().map(|task| task.rows()));
-    let rows_of =
-        |j: usize| GaussianRows { rows: standard(&scaling, tasks.task(j)), log_weight: 0.0 };
+    let rows_of = |numbers: &[usize]| {
+        let mut rows = Array2::zeros((0, 6));
+        numbers.iter().for_each(|&j| {
+            rows.append(ndarray::Axis(0), standard(&scaling, tasks.task(j)).view()).unwrap()
+        });
+        GaussianRows { rows, log_weight: 0.0 }
+    };
     for rotate in [false, true] {
         check_gradients(
             &tasks,

@@ -192,14 +192,18 @@ impl Scaling {
             &flat(&self.x_center)[..out.len()],
             &flat(&self.x_factor)[..out.len()],
         );
-        // Whole vectors come first: left to itself, the compiler takes short rows an entry at a time.
-        let whole = out.len() / LANES * LANES;
-        for j in (0..whole).step_by(LANES) {
-            let centered = Pack::load(&x[j..]) - Pack::splat(level) * Pack::load(&center[j..]);
-            (centered * Pack::load(&factor[j..])).store(&mut out[j..]);
-        }
-        for j in whole..out.len() {
-            out[j] = (x[j] - level * center[j]) * factor[j];
+        // Left to itself, the compiler takes short rows an entry at a time.
+        if let Some(last) = out.len().checked_sub(LANES) {
+            // The last vector overlaps the one before.
+            for k in 0..out.len().div_ceil(LANES) {
+                let j = last.min(k * LANES);
+                let centered = Pack::load(&x[j..]) - Pack::splat(level) * Pack::load(&center[j..]);
+                (centered * Pack::load(&factor[j..])).store(&mut out[j..]);
+            }
+        } else {
+            for j in 0..out.len() {
+                out[j] = (x[j] - level * center[j]) * factor[j];
+            }
         }
         for remainder in self.remainders.iter().rev() {
             let j = remainder.column();

@@ -11,6 +11,7 @@ use crate::data::Schema;
 use crate::error::Result;
 use crate::estimators::random_effects::rows::TaskRows;
 use crate::linalg::kernels::{self, flat, flat_mut};
+use crate::linalg::packs::{LANES, Pack};
 use crate::linalg::{self, product};
 use crate::shards::Peers;
 
@@ -42,9 +43,10 @@ impl Input {
     }
 }
 
-fn matern(square: f64) -> f64 {
-    let r = (3.0 * square.max(0.0)).sqrt();
-    (1.0 + r) * (-r).exp()
+#[inline(always)]
+fn matern(squares: Pack) -> Pack {
+    let r = (Pack::splat(3.0) * squares.max(Pack::ZERO)).map(f64::sqrt);
+    (Pack::ONE + r) * (Pack::ZERO - r).exp()
 }
 
 /// Writes the kernel between each point and the landmarks into the start of its row.
@@ -52,15 +54,27 @@ fn write_kernel(points: &Array2<f64>, landmarks: &Array2<f64>, out: &mut Array2<
     let squares = |of: &Array2<f64>| -> Vec<f64> {
         of.rows().into_iter().map(|row| kernels::square(flat(&row))).collect()
     };
-    let (products, theirs) = (product(points.view(), landmarks.t()), squares(landmarks));
-    for ((mut out, products), own) in
-        out.rows_mut().into_iter().zip(products.rows()).zip(squares(points))
-    {
-        for ((out, product), theirs) in
-            flat_mut(&mut out).iter_mut().zip(flat(&products)).zip(&theirs)
-        {
-            *out = matern(own + theirs - 2.0 * product);
-        }
+    // Landmarks of zeros fill the last vector.
+    let (count, width) = (landmarks.nrows(), landmarks.nrows().next_multiple_of(LANES));
+    let mut padded = Array2::zeros((width, landmarks.ncols()));
+    padded.slice_mut(s![..count, ..]).assign(landmarks);
+    let (mut products, theirs, stride) =
+        (product(points.view(), padded.t()), squares(&padded), out.ncols());
+    let rows =
+        flat_mut(&mut products).chunks_exact_mut(width).zip(flat_mut(out).chunks_exact_mut(stride));
+    for ((row, out), own) in rows.zip(squares(points)) {
+        kernels::vectorized(
+            #[inline(always)]
+            || {
+                for (part, theirs) in row.chunks_exact_mut(LANES).zip(theirs.chunks_exact(LANES)) {
+                    matern(
+                        Pack::splat(own) + Pack::load(theirs) - Pack::splat(2.0) * Pack::load(part),
+                    )
+                    .store(part);
+                }
+            },
+        );
+        out[..count].copy_from_slice(&row[..count]);
     }
 }
 

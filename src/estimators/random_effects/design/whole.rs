@@ -66,33 +66,46 @@ impl Design {
 
     /// From complete rows of the right width.
     pub fn rows(&self, x: Batch<'_>, y: impl Fn(usize) -> f64) -> TaskRows {
-        let (n, scaling, roles) = (x.len(), &self.scaling, x.roles);
-        let (width, mut copy) = (scaling.linear() + 1, None);
+        self.some_rows(x, y, std::slice::from_ref(&(0..x.len())))
+    }
+
+    /// From these `spans` of them.
+    pub fn some_rows(
+        &self,
+        x: Batch<'_>,
+        y: impl Fn(usize) -> f64,
+        spans: &[Range<usize>],
+    ) -> TaskRows {
+        let (n, scaling, roles) = (spans.iter().map(Range::len).sum(), &self.scaling, x.roles);
+        let (d, width, mut copy) = (scaling.dimension(), scaling.linear() + 1, None);
         let entries = match x.memory_from(0) {
-            entries if entries.len() >= n * scaling.dimension() => entries,
-            _ => flat(&copy.insert(OwnedBatch::gather(x, &Vec::from_iter(0..n))).x),
+            entries if entries.len() >= x.len() * d => entries,
+            _ => flat(&copy.insert(OwnedBatch::gather(x, &Vec::from_iter(0..x.len()))).x),
         };
-        let mut features = Array2::zeros((n, width));
-        scaling.write_all(entries, flat_mut(&mut features), width);
-        let per_unit = scaling.weight_unit.recip();
-        let mark = |i: usize| Mark {
-            target: self.target(y(i)),
-            weight: x.weight(i) * per_unit,
-            size: roles.size(i),
-            time: roles.time(i).unwrap_or(0.0),
-            apart: Marginal::default(),
-        };
-        let has_gaps = roles.gaps.is_some_and(|gaps| gaps.iter().any(|row| !row.is_empty()));
-        let gaps = |i: usize| roles.gaps(i).iter().map(|j| scaling.offset() + j).collect();
-        let with_levels = if self.groupings > 0 { n } else { 0 };
-        let keys =
-            (0..with_levels).flat_map(|i| (0..self.groupings).map(move |g| roles.level(i, g)));
-        TaskRows {
-            features,
-            marks: (0..n).map(mark).collect(),
-            keys: keys.collect(),
-            gaps: (0..if has_gaps { n } else { 0 }).map(gaps).collect(),
+        let (mut features, per_unit) = (Array2::zeros((n, width)), scaling.weight_unit.recip());
+        let (mut marks, mut keys) = (Vec::with_capacity(n), Vec::with_capacity(n * self.groupings));
+        for span in spans {
+            let out = &mut flat_mut(&mut features)[marks.len() * width..][..span.len() * width];
+            scaling.write_all(&entries[span.start * d..], out, width);
+            marks.extend(span.clone().map(|i| Mark {
+                target: self.target(y(i)),
+                weight: x.weight(i) * per_unit,
+                size: roles.size(i),
+                time: roles.time(i).unwrap_or(0.0),
+                apart: Marginal::default(),
+            }));
+            for i in span.clone().filter(|_| self.groupings > 0) {
+                (0..self.groupings).for_each(|g| keys.push(roles.level(i, g)));
+            }
         }
+        let all = || spans.iter().cloned().flatten();
+        let gaps = match roles.gaps.is_some() && all().any(|i| !roles.gaps(i).is_empty()) {
+            true => all()
+                .map(|i| roles.gaps(i).iter().map(|j| scaling.offset() + j).collect())
+                .collect(),
+            false => Vec::new(),
+        };
+        TaskRows { features, marks, keys, gaps }
     }
 
     /// A target in standard units.
@@ -128,20 +141,33 @@ impl Design {
         columns
     }
 
-    /// Rows of z and a spare place, with `more` places between, of which w fills as many as it can.
-    pub fn joined(&self, features: Array2<f64>, shared: &Array2<f64>, more: usize) -> Array2<f64> {
-        let (linear, p, q) = (self.scaling.linear(), self.own(), shared.ncols());
+    /// Rows of z and a spare place, with `more` places between, of which w fills as many as it can. The
+    /// rows' w come in consecutive parts.
+    pub fn joined<'a>(
+        &self,
+        features: Array2<f64>,
+        shared: impl IntoIterator<Item = &'a Array2<f64>>,
+        more: usize,
+    ) -> Array2<f64> {
+        let (linear, p) = (self.scaling.linear(), self.own());
         if p + more == linear {
             return features;
         }
-        let mut whole = Array2::zeros((features.nrows(), p + more + 1));
-        for (i, out) in flat_mut(&mut whole).chunks_exact_mut(p + more + 1).enumerate() {
-            let w = &flat(shared)[i * q..][..q];
-            out[..linear].copy_from_slice(&flat(&features)[i * (linear + 1)..][..linear]);
-            out[linear..].iter_mut().zip(&self.shapes).for_each(|(out, &(j, by))| *out = by * w[j]);
-            out[p..][..q.min(more)].copy_from_slice(&w[..q.min(more)]);
+        let (mut whole, mut rows) = (
+            Vec::with_capacity(features.nrows() * (p + more + 1)),
+            flat(&features).chunks_exact(linear + 1),
+        );
+        for part in shared {
+            let (q, entries) = (part.ncols(), flat(part));
+            for (i, row) in (0..part.nrows()).zip(&mut rows) {
+                let w = &entries[i * q..][..q];
+                whole.extend_from_slice(&row[..linear]);
+                whole.extend(self.shapes.iter().map(|&(j, by)| by * w[j]));
+                whole.extend_from_slice(&w[..q.min(more)]);
+                whole.extend(std::iter::repeat_n(0.0, more + 1 - q.min(more)));
+            }
         }
-        whole
+        Array2::from_shape_vec((features.nrows(), p + more + 1), whole).expect("a w for each row")
     }
 
     /// The variance that row i's predictor gains past the ends of the curves. No row says how a bend goes

@@ -1,13 +1,13 @@
 //! Eight tasks side by side. Zero rows pad the shorter ones.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayView2};
 
 use crate::error::Result;
 use crate::estimators::random_effects::own::block::Block;
-use crate::estimators::transform::compressed;
+
 use crate::linalg::kernels::flat;
 use crate::linalg::packs::{LANES, Pack, Rows};
-use crate::linalg::triangular_factors;
+use crate::linalg::{self, triangular_factors};
 
 /// Up to this width, eight tasks' rows stay in cache, and are compressed faster together than apart.
 const WIDEST_TOGETHER: usize = 64;
@@ -32,19 +32,30 @@ fn side_by_side<'a>(lists: impl Iterator<Item = &'a [f64]> + Clone) -> Vec<Pack>
 }
 
 impl Bundle {
-    /// From one to eight tasks: their numbers, and their Gaussian rows of weight 1. Those that it has
-    /// to compress, it leaves triangular.
-    pub fn new(numbers: &[usize], tasks: Vec<Array2<f64>>) -> Self {
-        let (width, counts) = (tasks[0].ncols(), || tasks.iter().map(|task| task.nrows()));
-        let members = numbers.iter().copied().zip(counts()).collect();
+    /// From one to eight tasks, and their Gaussian rows of weight 1, one task after another. Those that it
+    /// has to compress, it leaves triangular.
+    pub fn new(members: Vec<(usize, usize)>, rows: &Array2<f64>) -> Self {
+        let (width, mut rest) = (rows.ncols(), flat(rows));
+        let next = |member: &(usize, usize)| rest.split_off(..member.1 * width).expect("all rows");
+        let tasks: Vec<&[f64]> = members.iter().map(next).collect();
         // Together, every task takes as long as the longest.
-        let total: usize = counts().sum();
-        let suits = |count: usize| count >= width && count * LANES <= 3 * total;
-        let rows = if width <= WIDEST_TOGETHER && counts().all(suits) {
-            triangular_factors(&tasks.iter().map(|task| flat(task)).collect::<Vec<_>>(), width)
+        let suits =
+            |&(_, count): &(usize, usize)| count >= width && count * LANES <= 3 * rows.nrows();
+        let rows = if width <= WIDEST_TOGETHER && members.iter().all(suits) {
+            triangular_factors(&tasks, width)
         } else {
-            let blocks: Vec<_> = tasks.into_iter().map(compressed).collect();
-            side_by_side(blocks.iter().map(|block| flat(block)))
+            let factor = |task: &&[f64]| {
+                let rows =
+                    ArrayView2::from_shape((task.len() / width, width), task).expect("whole rows");
+                (rows.nrows() > width).then(|| linalg::triangular_factor(rows))
+            };
+            let factors: Vec<_> = tasks.iter().map(factor).collect();
+            side_by_side(
+                factors
+                    .iter()
+                    .zip(&tasks)
+                    .map(|(factor, task)| factor.as_ref().map_or(*task, |own| flat(own))),
+            )
         };
         let triangular = rows
             .chunks_exact(width)
@@ -54,7 +65,17 @@ impl Bundle {
     }
 
     /// See [`Block::rotate`].
-    pub fn rotated(self, varying_slopes: &Array1<f64>) -> Result<Self> {
+    pub fn rotated(mut self, varying_slopes: &Array1<f64>) -> Result<Self> {
+        if self.rows.len() <= linalg::MOST_ROTATED {
+            let varying =
+                Vec::from_iter((0..varying_slopes.len()).filter(|&j| varying_slopes[j] > 0.0));
+            let mut spectrum = linalg::orthogonalize(&mut self.rows, self.width, &varying);
+            // What rounding leaves of a zero would count as variance, where the noise is tiny.
+            let cutoff =
+                spectrum.iter().fold(Pack::ZERO, |most, &own| most.max(own)) * Pack::splat(1e-24);
+            spectrum.iter_mut().for_each(|own| *own = *own * own.above(cutoff));
+            return Ok(Self { spectrum, triangular: false, ..self });
+        }
         let mut blocks: Vec<_> = (0..self.members.len()).map(|lane| self.block(lane)).collect();
         let spectra = blocks.iter_mut().map(|block| block.rotate(varying_slopes));
         let spectra = spectra.collect::<Result<Vec<_>>>()?;

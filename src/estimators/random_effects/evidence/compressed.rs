@@ -18,7 +18,7 @@ use crate::shards::Peers;
 /// A task is held out in the fold that is its rank modulo this.
 pub const FOLDS: usize = 5;
 
-/// One task's rows, as the Gaussian model is to see them.
+/// Some tasks' rows, one task after another, as the Gaussian model is to see them.
 pub struct GaussianRows {
     /// Each has weight 1.
     pub rows: Array2<f64>,
@@ -35,6 +35,8 @@ pub struct Compressed<'a> {
     pub scatter: Scatter,
     /// Added to the standard objective of all tasks, this gives the user's negative log-likelihood.
     pub constant: f64,
+    /// Whether less than half of all rows are left.
+    pub is_much_shorter: bool,
     /// Where p x p is too large: the slopes' leading axes, which steer the search in its place.
     pub axes: Option<Arc<Axes>>,
     /// Each task's fold.
@@ -59,7 +61,7 @@ impl<'a> Compressed<'a> {
     pub fn new(
         scaling: &Scaling,
         (sizes, folds): (&[usize], Vec<usize>),
-        rows_of: &(dyn Fn(usize) -> GaussianRows + Sync),
+        rows_of: &(dyn Fn(&[usize]) -> GaussianRows + Sync),
         rotate: bool,
         peers: Peers<'a>,
     ) -> Result<Self> {
@@ -72,13 +74,11 @@ impl<'a> Compressed<'a> {
         order.iter().enumerate().for_each(|(place, &k)| places[k] = place);
         let bundle = |b: usize| -> Result<_> {
             let numbers = &order[b * LANES..order.len().min((b + 1) * LANES)];
-            let tasks = numbers.iter().map(|&k| rows_of(k));
-            let (tasks, log_weights): (_, Vec<f64>) =
-                tasks.map(|task| (task.rows, task.log_weight)).unzip();
-            let bundle = Bundle::new(numbers, tasks);
+            let GaussianRows { rows, log_weight } = rows_of(numbers);
+            let bundle = Bundle::new(numbers.iter().map(|&k| (k, sizes[k])).collect(), &rows);
             let scatter = Scatter::of(&bundle, scaling);
             let bundle = if rotate { bundle.rotated(&varying_slopes)? } else { bundle };
-            Ok((bundle, scatter, log_weights.iter().sum::<f64>()))
+            Ok((bundle, scatter, log_weight))
         };
         let rows: usize = sizes.iter().sum();
         let mut bundles = Vec::new();
@@ -90,7 +90,9 @@ impl<'a> Compressed<'a> {
             (scatter, log_weight) = (scatter.join(made.1), log_weight + made.2);
         }
         let per_row = std::f64::consts::TAU.ln() / 2.0 + scaling.y_unit.ln();
-        let [constant] = peers.totals([rows as f64 * per_row - log_weight / 2.0])?;
+        let kept: usize = sizes.iter().map(|&size| size.min(width)).sum();
+        let [constant, spared] = peers
+            .totals([rows as f64 * per_row - log_weight / 2.0, rows as f64 - 2.0 * kept as f64])?;
         Ok(Self {
             scaling: scaling.clone(),
             scatter: scatter.merged(peers)?,
@@ -102,6 +104,7 @@ impl<'a> Compressed<'a> {
             bundles,
             places,
             constant,
+            is_much_shorter: spared > 0.0,
         })
     }
 
@@ -112,6 +115,15 @@ impl<'a> Compressed<'a> {
 
     pub fn block(&self, task: usize) -> Block {
         self.bundles[self.places[task] / LANES].block(self.places[task] % LANES)
+    }
+
+    /// These tasks' blocks, one after another.
+    pub fn stacked(&self, tasks: &[usize]) -> Array2<f64> {
+        let (width, mut entries) = (self.ridge.len() + 1, Vec::new());
+        tasks
+            .iter()
+            .for_each(|&k| entries.extend_from_slice(linalg::kernels::flat(&self.block(k).rows)));
+        Array2::from_shape_vec((entries.len() / width, width), entries).expect("whole rows")
     }
 
     /// Each task's number and block. A bundle is freed as its blocks are made, so the rows are

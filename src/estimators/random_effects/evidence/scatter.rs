@@ -6,6 +6,7 @@
 use super::bundle::Bundle;
 use crate::error::Result;
 use crate::estimators::random_effects::design::scaling::Scaling;
+use crate::linalg::packs::Pack;
 use crate::shards::Peers;
 
 /// The extremes over tasks are taken as norms of this power, which are sums and so can be merged.
@@ -30,19 +31,22 @@ pub fn rounding(scaling: &Scaling) -> f64 {
 impl Scatter {
     /// Of a bundle that has not been rotated.
     pub fn of(bundle: &Bundle, scaling: &Scaling) -> Self {
-        let tasks = (0..bundle.members.len()).map(|lane| Self::of_task(bundle, lane, scaling));
+        let (p, mut sums) = (scaling.coefficients(), [Pack::ZERO, Pack::splat(1e-300), Pack::ZERO]);
+        let pairs = || bundle.rows.chunks_exact(bundle.width).map(|row| (row[0], row[p]));
+        for (one, y) in pairs().filter(|_| scaling.intercept) {
+            sums = [sums[0] + one * y, sums[1] + one * one, sums[2]];
+        }
+        let level = sums[0] / sums[1];
+        pairs().for_each(|(one, y)| sums[2] = sums[2] + (y - level * one) * (y - level * one));
+        let tasks = (0..bundle.members.len())
+            .map(|lane| Self::of_task((bundle, lane), sums[2].0[lane], scaling));
         tasks.fold(Self::default(), Self::join)
     }
 
-    fn of_task(bundle: &Bundle, lane: usize, scaling: &Scaling) -> Self {
+    /// Of the task in one lane, which has these `squares` about its mean.
+    fn of_task((bundle, lane): (&Bundle, usize), squares: f64, scaling: &Scaling) -> Self {
         let (p, rows) = (scaling.coefficients(), bundle.members[lane].1);
-        let (count, pairs) = (rows as f64, bundle.column(lane, 0).zip(bundle.column(lane, p)));
-        let sum = |term: &dyn Fn((f64, f64)) -> f64| pairs.clone().map(term).sum::<f64>();
-        let level = match scaling.intercept {
-            true => sum(&|(one, y)| one * y) / sum(&|(one, _)| one * one).max(1e-300),
-            false => 0.0,
-        };
-        let within = [sum(&|(one, y)| (y - level * one).powi(2)), count - scaling.offset() as f64];
+        let (count, within) = (rows as f64, [squares, rows as f64 - scaling.offset() as f64]);
         let last = bundle.column(lane, p).nth(p).filter(|_| rows > p + 1);
         let own = last.map_or([0.0; 2], |y| [y * y, count - p as f64]);
         let usable = |[squares, freedom]: &[f64; 2]| {

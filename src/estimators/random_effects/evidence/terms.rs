@@ -60,27 +60,29 @@ impl Point {
     }
 }
 
-/// A sum of logarithms of numbers from 1e-38 to 1e38, at one logarithm for every eight.
-#[derive(Default)]
+/// A sum of logarithms, as a product whose powers of two are counted apart.
 pub struct LogSum {
     product: Pack,
-    factors: usize,
-    total: f64,
+    exponents: Pack,
+}
+
+impl Default for LogSum {
+    fn default() -> Self {
+        Self { product: Pack::ONE, exponents: Pack::ZERO }
+    }
 }
 
 impl LogSum {
     #[inline(always)]
     fn add(&mut self, values: Pack, mask: Pack) {
-        let values = values * mask + (Pack::ONE - mask);
-        self.product = if self.factors == 0 { values } else { self.product * values };
-        self.factors += 1;
-        if self.factors == 8 {
-            (self.total, self.factors) = (self.total(), 0);
-        }
+        let product = self.product * (values * mask + (Pack::ONE - mask));
+        let (factor, exponent) = product.split();
+        // The last term keeps a product that is not finite so.
+        (self.product, self.exponents) = (factor, self.exponents + exponent + product * Pack::ZERO);
     }
 
     pub fn total(&self) -> f64 {
-        self.total + if self.factors == 0 { 0.0 } else { self.product.map(f64::ln).sum() }
+        self.product.0.iter().product::<f64>().ln() + self.exponents.sum() * std::f64::consts::LN_2
     }
 }
 

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use super::logistic::{Logistic, add_score, growth, least_count, log_factorial, rising, softplus};
 use super::mixture::{self, Normal};
-use super::quadrature::{Kernel, Node, site_with};
+use super::quadrature::{Kernel, Nodes, site_with};
 use super::traits::{Discrete, Likelihood, Refit, Response, Traits};
 use crate::data::{Family, Tasks};
 use crate::error::Result;
 use crate::estimators::random_effects::rows::{Marginal, Mark, Site};
+use crate::linalg::packs::Pack;
 use crate::shards::Peers;
 
 const LARGEST_DISPERSION: f64 = 100.0;
@@ -30,9 +31,9 @@ struct Loose {
     weight: f64,
 }
 
-impl Kernel for Loose {
-    /// Its first term is the score of the dispersion's logarithm, but for a constant.
-    fn at(&self, predictor: f64) -> Node {
+impl Loose {
+    /// Its value, its slope, and the score of the dispersion's logarithm but for a constant.
+    fn at_one(&self, predictor: f64) -> [f64; 3] {
         /// Past these log odds, a chance's inverse would overflow the products of `rising`.
         const FARTHEST: f64 = 35.0;
         let Self { plain: Logistic { y, n, shift }, dispersion, weight } = *self;
@@ -41,12 +42,20 @@ impl Kernel for Loose {
         let (yes, no) = (rising(y, dispersion / p), rising(n - y, dispersion / q));
         let slope = weight * (q * (y - yes.1) - p * (n - y - no.1));
         let value = weight * (y * t - n * bend + yes.0 + no.0) + slope * (predictor + shift - t);
-        Node { value, slope, terms: [weight * (yes.1 + no.1), 0.0] }
+        [value, slope, weight * (yes.1 + no.1)]
+    }
+}
+
+impl Kernel for Loose {
+    fn at(&self, predictors: Pack) -> Nodes {
+        let each = predictors.0.map(|predictor| self.at_one(predictor));
+        let [value, slope, score] = [0, 1, 2].map(|k| Pack(each.map(|own| own[k])));
+        Nodes { value, slope, terms: [score, Pack::ZERO] }
     }
 
     fn derivatives(&self, predictor: f64) -> (f64, f64) {
         const STEP: f64 = 1e-3;
-        let [here, next] = [0.0, STEP].map(|step| self.at(predictor + step).slope);
+        let [here, next] = [0.0, STEP].map(|step| self.at_one(predictor + step)[1]);
         (here, ((here - next) / STEP).max(0.0))
     }
 

@@ -5,7 +5,8 @@
 //! dispersion a, n = y + 1 / a and the shift holds ln a; it becomes Poisson's as a nears 0.
 
 use super::mixture::{self, Normal};
-use super::quadrature::{Kernel, Node, walk};
+use super::quadrature::{Kernel, Nodes, walk};
+use crate::linalg::packs::Pack;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Logistic {
@@ -21,21 +22,25 @@ pub fn softplus(t: f64) -> (f64, f64) {
     (t.max(0.0) + small.ln_1p(), if t > 0.0 { 1.0 } else { small } / (1.0 + small))
 }
 
+/// The same for eight at once.
+#[inline(always)]
+pub fn softpluses(t: Pack) -> (Pack, Pack) {
+    let small = t.map(|t| -t.abs()).exp();
+    (t.max(Pack::ZERO) + small.ln_1p(), small.max(t.above(Pack::ZERO)) / (Pack::ONE + small))
+}
+
 pub fn log_factorial(k: f64) -> f64 {
     if k < 2.0 { 0.0 } else { libm::lgamma(k + 1.0) }
 }
 
 impl Kernel for Logistic {
     /// Its first term is ln(1 + e^t).
-    #[inline]
-    fn at(&self, predictor: f64) -> Node {
-        let t = predictor + self.shift;
-        let (bend, chance) = softplus(t);
-        Node {
-            value: self.y * t - self.n * bend,
-            slope: self.y - self.n * chance,
-            terms: [bend, 0.0],
-        }
+    #[inline(always)]
+    fn at(&self, predictors: Pack) -> Nodes {
+        let (t, y, n) =
+            (predictors + Pack::splat(self.shift), Pack::splat(self.y), Pack::splat(self.n));
+        let (bend, chance) = softpluses(t);
+        Nodes { value: y * t - n * bend, slope: y - n * chance, terms: [bend, Pack::ZERO] }
     }
 
     fn derivatives(&self, predictor: f64) -> (f64, f64) {

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use ndarray::{Array1, Array2};
 
 use super::logistic::softplus;
+use super::logistic::softpluses;
 use super::mixture::Normal;
-use super::quadrature::{Kernel, Node, site_with};
+use super::quadrature::{Kernel, Nodes, site_with};
 use super::traits::{Discrete, Likelihood, Refit, Response, Traits};
 use crate::data::{Family, Tasks};
 use crate::error::{Result, ensure};
 use crate::estimators::random_effects::rows::{Marginal, Mark, Site};
 use crate::linalg;
+use crate::linalg::packs::Pack;
 use crate::shards::Peers;
 
 /// With more answers than this, a target is better taken as a number.
@@ -42,10 +44,15 @@ impl Between {
 
 impl Kernel for Between {
     /// Its terms are its slopes in the two cuts.
-    fn at(&self, predictor: f64) -> Node {
-        let (below, above) = (softplus(self.low - predictor), softplus(predictor - self.high));
-        let terms = [-self.weight * below.1, self.weight * above.1];
-        Node { value: -self.weight * (below.0 + above.0), slope: -terms[0] - terms[1], terms }
+    #[inline(always)]
+    fn at(&self, predictors: Pack) -> Nodes {
+        let (below, above) = (
+            softpluses(Pack::splat(self.low) - predictors),
+            softpluses(predictors - Pack::splat(self.high)),
+        );
+        let (plus, minus) = (Pack::splat(self.weight), Pack::splat(-self.weight));
+        let terms = [minus * below.1, plus * above.1];
+        Nodes { value: minus * (below.0 + above.0), slope: plus * (below.1 - above.1), terms }
     }
 
     fn derivatives(&self, predictor: f64) -> (f64, f64) {

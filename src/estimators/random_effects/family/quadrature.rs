@@ -8,7 +8,9 @@ use std::f64::consts::TAU;
 use super::mixture::Normal;
 use super::traits::Refit;
 use crate::estimators::random_effects::rows::{Marginal, Site};
+use crate::linalg::kernels::vectorized;
 use crate::linalg::normalize_log_weights;
+use crate::linalg::packs::{LANES, Pack};
 
 /// The trapezoid rule is exact to about 1e-7 with nodes this many standard deviations apart.
 const SPACING: f64 = 1.1;
@@ -16,13 +18,13 @@ const SPACING: f64 = 1.1;
 const LAST_NODE: f64 = 2e-7;
 const MOST_NODES: usize = 2000;
 
-/// A log-likelihood at one predictor.
+/// A log-likelihood at eight predictors.
 #[derive(Clone, Copy)]
-pub struct Node {
-    pub value: f64,
-    pub slope: f64,
+pub struct Nodes {
+    pub value: Pack,
+    pub slope: Pack,
     /// Whatever else its family wants the mean of.
-    pub terms: [f64; 2],
+    pub terms: [Pack; 2],
 }
 
 /// A normal density times a likelihood.
@@ -50,7 +52,8 @@ pub fn walk(spacing: f64, mut visit: impl FnMut(f64) -> f64) {
 
 /// One row's log-likelihood, as a function of its predictor with one peak.
 pub trait Kernel {
-    fn at(&self, predictor: f64) -> Node;
+    /// Only if it is `#[inline(always)]` is it compiled for wide vectors.
+    fn at(&self, predictors: Pack) -> Nodes;
 
     /// Its slope, and how fast that falls.
     fn derivatives(&self, predictor: f64) -> (f64, f64);
@@ -97,34 +100,51 @@ pub trait Kernel {
         /// A prior this narrow beside the likelihood is a point.
         const POINT: f64 = 1e-10;
         if prior.variance * self.slopes()[1].max(1.0) <= POINT {
-            let (Node { value, slope, terms }, mean) = (self.at(prior.mean), prior.mean);
-            return Tilted {
-                log_mass: value,
-                mean,
-                slope,
-                terms,
-                curvature: self.derivatives(mean).1,
-            };
+            let (Nodes { value, slope, terms }, mean) =
+                (self.at(Pack::splat(prior.mean)), prior.mean);
+            let (terms, curvature) = (terms.map(|term| term.0[0]), self.derivatives(mean).1);
+            return Tilted { log_mass: value.0[0], mean, slope: slope.0[0], terms, curvature };
         }
         let (center, sd) = self.mode(prior, guess);
         let spacing = (SPACING * sd).min(self.widest_spacing()).max(sd / 200.0);
-        let (base, away, precision) =
-            (self.at(center), center - prior.mean, prior.variance.recip());
-        let mut sums = [0.0; 7];
-        walk(spacing, |x| {
-            let node = if x == 0.0 { base } else { self.at(center + x) };
-            let weight = (node.value - base.value - x * (away + x / 2.0) * precision).exp();
-            let fall = base.slope - node.slope;
-            let terms = [1.0, x, x * x, fall, x * fall, node.terms[0], node.terms[1]];
-            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += weight * term);
-            weight
-        });
+        let (away, precision) = (center - prior.mean, prior.variance.recip());
+        let ([base, base_slope], sums) = vectorized(
+            #[inline(always)]
+            || {
+                let (mut base, mut sums) = ([0.0; 2], [Pack::ZERO; 7]);
+                // The first node upward is the centre.
+                for (step, start) in [(spacing, 0), (-spacing, 1)] {
+                    for first in (start..MOST_NODES).step_by(LANES) {
+                        let counts =
+                            Pack(std::array::from_fn(|k| k as f64)) + Pack::splat(first as f64);
+                        let x = counts * Pack::splat(step);
+                        let nodes = self.at(Pack::splat(center) + x);
+                        if first == 0 {
+                            base = [nodes.value.0[0], nodes.slope.0[0]];
+                        }
+                        let of_prior =
+                            x * (Pack::splat(away) + x * Pack::splat(0.5)) * Pack::splat(precision);
+                        let weight = (nodes.value - Pack::splat(base[0]) - of_prior).exp();
+                        let fall = Pack::splat(base[1]) - nodes.slope;
+                        let terms =
+                            [Pack::ONE, x, x * x, fall, x * fall, nodes.terms[0], nodes.terms[1]];
+                        for (sum, term) in sums.iter_mut().zip(terms) {
+                            *sum = *sum + weight * term;
+                        }
+                        if !(LAST_NODE..1e300).contains(&weight.0[LANES - 1]) {
+                            break;
+                        }
+                    }
+                }
+                (base, sums.map(Pack::sum))
+            },
+        );
         let [_, x, square, fall, product, first, second] = sums.map(|sum| sum / sums[0]);
-        let peak = base.value - away * away * precision / 2.0;
+        let peak = base - away * away * precision / 2.0;
         Tilted {
             log_mass: peak + (sums[0] * spacing * (precision / TAU).sqrt()).ln(),
             mean: center + x,
-            slope: base.slope - fall,
+            slope: base_slope - fall,
             terms: [first, second],
             curvature: (product - x * fall) / (square - x * x).max(f64::MIN_POSITIVE),
         }

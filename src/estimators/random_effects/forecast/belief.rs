@@ -178,8 +178,19 @@ impl Belief {
             lane.absorb(&rows, &settled.sites(marks, rules.noise), clock.as_ref());
             Lane { log_weight: lane.log_weight + settled.correction, ..lane }
         };
-        let mut lanes = Vec::new();
+        let mut lanes: Vec<Lane> = Vec::new();
         for (k, lane) in empty.iter().enumerate() {
+            // Plain rows without a path are the same under every kind.
+            if k > 0 && population.path.is_none() && rules.family.is_exact() {
+                let log_weight = lane.log_weight + (lanes[0].log_weight - empty[0].log_weight);
+                lanes.push(Lane {
+                    prior: lane.prior.clone(),
+                    log_weight,
+                    block: lanes[0].block.clone(),
+                    filter: None,
+                });
+                continue;
+            }
             // Settling under each of a path's many kinds would be slow. The likeliest is enough.
             if k == 0 || population.path.is_none() {
                 settle(&mut settled, lane);
@@ -326,9 +337,9 @@ impl Belief {
             .iter()
             .map(|each| each.conditional.entries() * size_of::<f64>() + filter(&each.filter));
         let lanes = self.running.iter().flat_map(|running| &running.lanes);
-        let (slots, errors) = self.touched.widths();
+
         own.chain(lanes.map(|lane| lane.block.rows.len() * size_of::<f64>() + filter(&lane.filter)))
             .sum::<usize>()
-            + slots * (2 * slots + errors) * size_of::<f64>()
+            + self.touched.entries() * size_of::<f64>()
     }
 }

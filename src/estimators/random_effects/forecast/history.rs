@@ -55,7 +55,7 @@ impl History {
             let sites = Settled::first(&*population.family, &rows.marks)
                 .sites(&rows.marks, population.parameters.noise);
             let shared = design.shared_columns(&rows);
-            let mut whole = with_targets(design.joined(rows.features, &shared, q), &sites);
+            let mut whole = with_targets(design.joined(rows.features, [&shared], q), &sites);
             scale_rows(&mut whole, sites.iter().map(|site| site.weight.sqrt()));
             self.block = self.block.extended(whole);
         }

@@ -53,10 +53,8 @@ pub fn weigh(
     (noises, shares): (&[f64], &[f64]),
     negligible: f64,
 ) -> Result<Vec<Component>> {
-    let conditionals = lanes
-        .iter()
-        .map(|lane| Conditional::new(&lane.block, &lane.prior))
-        .collect::<Result<Vec<_>>>()?;
+    let conditionals =
+        Conditional::of_each(&Vec::from_iter(lanes.iter().map(|lane| (&lane.block, &lane.prior))))?;
     let mut weights = Vec::with_capacity(lanes.len() * noises.len());
     for (lane, conditional) in lanes.iter().zip(&conditionals) {
         let own = |(&noise, share): (&f64, &f64)| {

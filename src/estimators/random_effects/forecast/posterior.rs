@@ -187,6 +187,7 @@ impl Posterior {
                 population,
                 (&self.history, belief),
                 &standard,
+                !matches!(question, Question::Mean),
             )?) {
                 match question {
                     Question::Mean => answers.push(row.mean()),

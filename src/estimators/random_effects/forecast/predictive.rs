@@ -87,10 +87,12 @@ fn take_path(filter: &Filter, past: Option<&Taken>, whole: &Whole) -> (Array2<f6
 
 impl<'a> Predictive<'a> {
     /// Of each of a task's rows. With a path, a row before its last takes a pass over all of them.
+    /// Unless it `has_width`, only its mean is right.
     pub fn of_rows(
         population: &'a Population,
         (history, belief): (&History, &Belief),
         rows: &TaskRows,
+        has_width: bool,
     ) -> Result<Vec<Self>> {
         let whole = belief.touched.whole(population, &history.told, rows);
         let last =
@@ -119,7 +121,7 @@ impl<'a> Predictive<'a> {
                     paths[k].as_ref().map_or((&whole.rows, 0.0), |own| (&own.0, own.1[i]));
                 (&flat(rows)[i * width..][..width], variance)
             };
-            let mut found = Self::new(population, belief, &row, apart);
+            let mut found = Self::new(population, belief, &row, (apart, has_width));
             found.from_shared += whole.doubts[i].unwrap_or(0.0);
             let is_ahead = mark.time > last && last.is_finite();
             found.widening = population
@@ -140,7 +142,7 @@ impl<'a> Predictive<'a> {
     /// Of a combination of the own coefficients, with no noise.
     pub fn of_combination(population: &'a Population, belief: &Belief, weights: &[f64]) -> Self {
         let row = [weights, &vec![0.0; belief.width(population) + 1 - weights.len()]].concat();
-        Self::new(population, belief, &|_| (&row, 0.0), Marginal::default())
+        Self::new(population, belief, &|_| (&row, 0.0), (Marginal::default(), true))
     }
 
     /// `row` gives the whole row as each component sees it, and its path's variance.
@@ -148,7 +150,7 @@ impl<'a> Predictive<'a> {
         population: &'a Population,
         belief: &Belief,
         row: &dyn Fn(usize) -> (&'r [f64], f64),
-        apart: Marginal,
+        (apart, has_width): (Marginal, bool),
     ) -> Self {
         let ((best, likeliest), mut states, mut from_shared) =
             (lane::likeliest(&belief.components), Vec::new(), 0.0);
@@ -166,7 +168,9 @@ impl<'a> Predictive<'a> {
                     estimate: Estimate { mean: mean - level + apart.mean, from_prior, from_noise },
                 }
             }));
-            if let Some(uncertainty) = population.uncertainty.as_ref().filter(|_| k == best) {
+            if let Some(uncertainty) =
+                population.uncertainty.as_ref().filter(|_| k == best && has_width)
+            {
                 let reliance = conditional.reliance(z, &projection, likeliest);
                 let mut errors =
                     uncertainty.root.dot(&aview1(&reliance[..uncertainty.root.ncols()]));

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array1, Array2, s};
+use ndarray::{Array1, Array2, ArrayView2, s};
 
 use super::history::{History, Trained};
 use super::levels::{KnownLevels, Level, Messages};
@@ -15,8 +15,9 @@ use crate::error::Result;
 use crate::estimators::random_effects::own::parameters::Root;
 use crate::estimators::random_effects::own::solve::Own;
 use crate::estimators::random_effects::rows::{Mark, TaskRows};
+use crate::estimators::random_effects::shared::clusters::Clusters;
 use crate::linalg::kernels::{self, flat, flat_mut};
-use crate::linalg::{self, product};
+use crate::linalg::{self, Left, add_short, add_small_product, product};
 
 /// A task's posterior costs the cube of its coordinates. The errors of levels past this many count as noise.
 const MOST_SLOTS: usize = 256;
@@ -27,10 +28,13 @@ pub struct Touched {
     pub places: BTreeMap<Level, usize>,
     /// Their slots in the population, in order.
     slots: Vec<u32>,
-    /// The slots' posterior deviates from its mean by L s, for standard normal s. This is the inverse of L'.
-    standard: Array2<f64>,
+    /// Its slots whose errors are related: those of one cluster, or of one new level.
+    blocks: Clusters,
+    /// The slots' posterior deviates from its mean by L s, for standard normal s. This is the inverse of L',
+    /// in those blocks.
+    standard: Vec<f64>,
     /// That, times the root of the cavity's covariance of s.
-    loadings: Array2<f64>,
+    loadings: Vec<f64>,
     /// That, times what the cavity changes of the levels' [effects](KnownLevels::effects).
     shifts: Array2<f64>,
 }
@@ -54,55 +58,57 @@ fn levels_of<'a>(
 impl Touched {
     pub fn new(population: &Population, history: &History) -> Result<Self> {
         let Some(known) = population.levels.as_deref() else { return Ok(Self::default()) };
-        let (rows, mut counts) = (&history.kept, BTreeMap::<Level, f64>::new());
+        let rows = &history.kept;
         let all = (0..rows.len()).flat_map(|i| levels_of(known, rows, i));
-        all.filter(|level| level.1 != NO_LEVEL)
-            .for_each(|level| *counts.entry(level).or_default() += 1.0);
-        let uncertain = |(level, count): (Level, f64)| {
-            let (root, covariance) =
-                (&known.groupings[level.0].root, known.posterior(level, &history.told).1);
-            (count * root.pow2().sum() * covariance.diag().sum(), level, covariance)
+        let mut all = Vec::from_iter(all.filter(|level| level.1 != NO_LEVEL));
+        all.sort_unstable();
+        let uncertain = |same: &[Level]| {
+            let (level, grouping) = (same[0], &known.groupings[same[0].0]);
+            let variance = match known.slot(level) {
+                Some(first) => {
+                    (first..).take(grouping.width()).map(|slot| known.between(slot, slot)).sum()
+                }
+                None => known.posterior(level, &history.told).1.diag().sum(),
+            };
+            let squares: f64 = grouping.root.iter().map(|entry| entry * entry).sum();
+            (same.len() as f64 * squares * variance, level, grouping.width())
         };
-        let mut levels: Vec<_> = counts.into_iter().map(uncertain).collect();
+        let mut levels: Vec<_> = all.chunk_by(|a, b| a == b).map(uncertain).collect();
         levels.sort_by(|a, b| b.0.total_cmp(&a.0));
         let mut room = MOST_SLOTS;
-        levels.retain(|level| {
-            room.checked_sub(level.2.nrows()).inspect(|&left| room = left).is_some()
-        });
+        levels.retain(|level| room.checked_sub(level.2).inspect(|&left| room = left).is_some());
         levels.sort_by_key(|level| (known.slot(level.1).unwrap_or(u32::MAX), level.1));
-        let (mut touched, mut homes, mut new) = (Self::default(), Vec::new(), Vec::new());
-        for (_, level, covariance) in levels {
-            touched.places.insert(level, homes.len());
-            let (first, k) = (known.slot(level), covariance.nrows() as u32);
-            touched.slots.extend(first.into_iter().flat_map(|first| first..first + k));
-            homes.extend((0..k).map(|_| first.map(|first| known.clusters.of(first))));
-            new.extend(first.is_none().then_some(covariance));
+        let (mut touched, mut places, mut new, mut count) =
+            (Self::default(), Vec::new(), Vec::new(), 0);
+        for (_, level, k) in levels {
+            places.push((level, count));
+            count += k;
+            match known.slot(level) {
+                Some(first) => touched.slots.extend((first..).take(k)),
+                None => new.push(known.posterior(level, &history.told).1),
+            }
         }
+        touched.places = places.into_iter().collect();
         let runs = touched.slots.chunk_by(|&a, &b| known.clusters.of(a) == known.clusters.of(b));
         let trained = runs.map(|run| {
             Array2::from_shape_fn((run.len(), run.len()), |(a, b)| known.between(run[a], run[b]))
         });
-        let (mut standard, mut end) = (Array2::zeros((homes.len(), homes.len())), 0);
         for covariance in trained.chain(new) {
-            let own = end..end + covariance.nrows();
-            end = own.end;
-            standard.slice_mut(s![own.clone(), own]).assign(&inverse_root(&covariance, 0.0)?);
+            touched.blocks.push(covariance.nrows());
+            touched.standard.extend(&inverse_root(&covariance, 0.0)?);
         }
         (touched.loadings, touched.shifts) =
-            (standard.clone(), Array2::zeros((homes.len(), known.effects.ncols())));
-        touched.standard = standard;
+            (touched.standard.clone(), Array2::zeros((count, known.effects.ncols())));
         if let Some(trained) = history.trained.as_ref().filter(|_| !touched.slots.is_empty()) {
-            touched.divide_out(population, (history, trained), &homes)?;
+            touched.divide_out(population, (history, trained))?;
         }
         Ok(touched)
     }
 
-    /// Each coordinate's home is its cluster, unless training did not have its level.
     fn divide_out(
         &mut self,
         population: &Population,
         (history, trained): (&History, &Trained),
-        homes: &[Option<u32>],
     ) -> Result<()> {
         /// What rounding may leave of a prior, beside the posterior's precision.
         const LEAST: f64 = 1e-12;
@@ -114,8 +120,8 @@ impl Touched {
         };
         let Whole { rows, marks, .. } =
             self.whole(population, &history.told, &history.kept.select(&order));
-        let (dense, r) = (uncertainty.root.ncols(), homes.len());
-        let own = homes.iter().map(|home| (0.0, f64::from(home.is_none())));
+        let (dense, r) = (uncertainty.root.ncols(), self.blocks.slots());
+        let own = (0..r).map(|j| (0.0, f64::from(j >= self.slots.len())));
         let prior = population
             .parameters
             .extended(population.coefficients.iter().map(|&b| (b, 0.0)).chain(own));
@@ -135,22 +141,36 @@ impl Touched {
             .iter_mut()
             .zip(residuals)
             .for_each(|(out, own)| *out = own);
-        let slots = Array2::from_shape_fn((order.len(), r), |(i, j)| {
-            if homes[j].is_some() { z[(i, dense + j)] } else { 0.0 }
-        });
-        let pulls = product(slots.t(), own.solve(&x).view());
-        let told = linalg::gram(own.without_path(r).as_ref().unwrap_or(&own).whiten(slots).view());
-        let left =
-            |(a, b)| f64::from(a == b) - if homes[a] == homes[b] { told[(a, b)] } else { 0.0 };
-        let root = inverse_root(&Array2::from_shape_fn((r, r), left), LEAST)?;
-        self.loadings = product(self.standard.view(), root.view());
-        self.shifts = product(self.loadings.view(), product(root.t(), pulls.view()).view());
+        let slots =
+            z.slice(s![.., dense..dense + self.slots.len()]).as_standard_layout().into_owned();
+        let (pulls, width) = (product(slots.t(), own.solve(x).view()), self.shifts.ncols());
+        let whitened = own.without_path(r).as_ref().unwrap_or(&own).whiten(slots);
+        let (told, mut turned) = (product(whitened.t(), whitened.view()), Vec::new());
+        for (block, entries) in self.blocks.iter().take_while(|of| of.0.start < self.slots.len()) {
+            let (k, first) = (block.len(), block.start);
+            let left = |(a, b)| f64::from(a == b) - told[(first + a, first + b)];
+            let root = Vec::from_iter(inverse_root(&Array2::from_shape_fn((k, k), left), LEAST)?);
+            let loadings = &mut self.loadings[entries.clone()];
+            loadings.fill(0.0);
+            add_small_product(loadings, 1.0, Left::Rows(&self.standard[entries]), &root, [k, k, k]);
+            turned.clear();
+            turned.resize(k * width, 0.0);
+            add_small_product(
+                &mut turned,
+                1.0,
+                Left::Columns(&root),
+                &flat(&pulls)[first * width..],
+                [k, k, width],
+            );
+            let shifts = &mut flat_mut(&mut self.shifts)[first * width..];
+            add_small_product(shifts, 1.0, Left::Rows(loadings), &turned, [k, k, width]);
+        }
         Ok(())
     }
 
     /// How many coordinates t and errors e a whole row has.
     pub fn widths(&self) -> (usize, usize) {
-        (self.loadings.ncols(), self.shifts.ncols().saturating_sub(1))
+        (self.blocks.slots(), self.shifts.ncols().saturating_sub(1))
     }
 
     pub fn covers(&self, population: &Population, rows: &TaskRows) -> bool {
@@ -167,7 +187,7 @@ impl Touched {
         let (design, (r, errors)) = (&population.design, self.widths());
         let (dense, shared) = (design.own() + design.shared(), design.shared_columns(rows));
         let mut whole = Whole {
-            rows: design.joined(rows.features.clone(), &shared, shared.ncols() + r + errors),
+            rows: design.joined(rows.features.clone(), [&shared], shared.ncols() + r + errors),
             marks: rows.marks.clone(),
             doubts: vec![None; rows.len()],
         };
@@ -209,7 +229,7 @@ impl Touched {
                 }
             }
             for &(slot, loading) in &entries {
-                kernels::add_scaled(errors, -loading, flat(&known.effects.row(slot as usize)));
+                add_short(errors, -loading, &flat(&known.effects)[slot as usize * errors.len()..]);
                 variance += entries
                     .iter()
                     .map(|&(other, by)| loading * by * known.between(slot, other))
@@ -226,9 +246,10 @@ impl Touched {
             }
             along.fill(0.0);
             for (a, &link) in links.iter().enumerate().filter(|of| *of.1 != 0.0) {
-                kernels::add_scaled(&mut along, link, flat(&self.standard.row(a)));
-                kernels::add_scaled(own, link, flat(&self.loadings.row(a)));
-                kernels::add_scaled(errors, link, flat(&self.shifts.row(a)));
+                let (block, row) = self.blocks.row(a as u32);
+                add_short(&mut along[block.clone()], link, &self.standard[row.clone()]);
+                add_short(&mut own[block], link, &self.loadings[row]);
+                add_short(errors, link, &flat(&self.shifts)[a * errors.len()..]);
             }
             let apart = &mut whole.marks[i].apart;
             apart.mean -= std::mem::take(errors.last_mut().expect("the spare place"));
@@ -239,13 +260,29 @@ impl Touched {
 
     /// The combinations of t that a new level's slots are, given their prior `covariance`.
     pub fn combinations(&self, level: Level, covariance: &Array2<f64>) -> Array2<f64> {
-        let first = self.places[&level];
-        product(covariance.view(), self.loadings.slice(s![first..first + covariance.nrows(), ..]))
+        let (block, row) = self.blocks.row(self.places[&level] as u32);
+        let loadings = ArrayView2::from_shape(covariance.dim(), &self.loadings[row.start..])
+            .expect("a square");
+        let mut all = Array2::zeros((block.len(), self.blocks.slots()));
+        all.slice_mut(s![.., block]).assign(&covariance.dot(&loadings));
+        all
+    }
+
+    pub fn entries(&self) -> usize {
+        2 * self.standard.len() + self.shifts.len()
     }
 }
 
 /// R with R R' the inverse of a covariance. Variances below `least` count as that, or if it is 0 as none.
 fn inverse_root(covariance: &Array2<f64>, least: f64) -> Result<Array2<f64>> {
+    /// No variance is near rounding, or near `least`, while the inverse stays below this many times that.
+    const CLEAR: f64 = 1e-4;
+    let floor = least.max(f64::EPSILON * covariance.diag().sum());
+    let is_clear =
+        |root: &Array2<f64>| root.iter().map(|entry| entry * entry).sum::<f64>() * floor < CLEAR;
+    if let Some(root) = linalg::inverse_cholesky(covariance.view()).filter(is_clear) {
+        return Ok(root.reversed_axes());
+    }
     let eigen = linalg::eigen(covariance.view())?;
     let cutoff = 8.0 * f64::EPSILON * linalg::max_abs(&eigen.values);
     let factor = |value: f64| {

@@ -186,7 +186,7 @@ impl Rules<'_> {
     }
 }
 
-/// A task's factor on the noise variance, from its [scatter](Own::scatter) under the `old` factor. The
+/// A task's factor on the noise variance, from its [scatter](Own::scatters) under the `old` factor. The
 /// factors' logarithms have the variance `spread` between tasks.
 pub fn shrunk_scale(old: f64, [squares, freedom]: [f64; 2], efficiency: f64, spread: f64) -> f64 {
     let information = efficiency * freedom / 2.0;
@@ -256,7 +256,9 @@ impl Settled {
             self.correction = tally.correction;
             let efficiency = rules.family.efficiencies()[1];
             let scale = match has_scale {
-                true => shrunk_scale(self.scale, own.scatter(&residuals), efficiency, ANY_SCALE),
+                true => {
+                    shrunk_scale(self.scale, own.scatters(&residuals)[0], efficiency, ANY_SCALE)
+                }
                 false => self.scale,
             };
             // A scale matters only to sites that depend on it, which the next sweep will show.

@@ -16,7 +16,7 @@ use crate::linalg::{self, Tridiagonal, product};
 pub struct Conditional {
     mean: Array1<f64>,
     root: Root,
-    /// s, V' and U'Z.
+    /// s, V', and U' times the block's rows.
     values: Vec<f64>,
     axes: Array2<f64>,
     rotated: Array2<f64>,
@@ -45,22 +45,39 @@ pub struct Estimate {
 
 impl Conditional {
     pub fn new(block: &Block, prior: &Parameters) -> Result<Self> {
-        let (z, root) = (block.features(), Root::of(prior));
-        let svd = linalg::svd(root.loadings(z).view())?;
+        Ok(Self::of_each(&[(block, prior)])?.remove(0))
+    }
+
+    /// Several are faster together.
+    pub fn of_each(cases: &[(&Block, &Parameters)]) -> Result<Vec<Self>> {
+        let roots = Vec::from_iter(cases.iter().map(|case| Root::of(case.1)));
+        let loadings =
+            cases.iter().zip(&roots).map(|(case, root)| root.loadings(case.0.features()));
+        let svds = linalg::svds(&loadings.collect::<Vec<_>>())?;
+        Ok(cases
+            .iter()
+            .zip(roots)
+            .zip(svds)
+            .map(|((&case, root), svd)| Self::of(case, root, svd))
+            .collect())
+    }
+
+    fn of((block, prior): (&Block, &Parameters), root: Root, svd: linalg::Svd) -> Self {
+        let z = block.features();
         let misfit = &block.targets() - &z.dot(&prior.mean);
         let residuals = misfit.dot(&svd.v);
         // What rounding leaves of a zero would be divided by a noise that may be tiny.
         let values = svd.values.iter().map(|&value| if value > svd.cutoff() { value } else { 0.0 });
-        Ok(Self {
+        Self {
             mean: prior.mean.clone(),
             root,
             values: values.collect(),
             axes: svd.u.t().as_standard_layout().into_owned(),
-            rotated: product(svd.v.t(), z),
+            rotated: product(svd.v.t(), block.rows.view()),
             outside: (misfit - svd.v.dot(&residuals)).pow2().sum(),
             outside_rows: (block.count - residuals.len()) as f64,
             residuals: residuals.to_vec(),
-        })
+        }
     }
 
     pub fn entries(&self) -> usize {
@@ -112,7 +129,8 @@ impl Conditional {
         shift: &Array1<f64>,
         normals: impl FnOnce(usize) -> Array1<f64>,
     ) -> Array1<f64> {
-        let (normals, moved) = (normals(self.root.len()), self.rotated.dot(shift));
+        let (normals, moved) =
+            (normals(self.root.len()), self.rotated.slice(ndarray::s![.., ..-1]).dot(shift));
         let mut along = self.axes.dot(&normals);
         for (i, (along, value)) in along.iter_mut().zip(&self.values).enumerate() {
             let variance = value * value + noise;
@@ -151,7 +169,13 @@ impl Conditional {
         let gain = |(along, value): (&f64, &f64)| along * value / (value * value + noise);
         let (gains, mut left): (Vec<f64>, _) =
             (row.along.iter().zip(&self.values).map(gain).collect(), z.to_vec());
-        kernels::add_rows(&mut left, -1.0, &gains, flat(&self.rotated));
+        kernels::add_strided_rows(
+            &mut left,
+            -1.0,
+            &gains,
+            flat(&self.rotated),
+            self.rotated.ncols(),
+        );
         left
     }
 }

@@ -2,6 +2,7 @@
 
 use super::climb::Climber;
 use super::folds::Folds;
+use super::narrow::Narrowing;
 use super::plan::Plan;
 use super::rounds::{Effort, Stage, pilot};
 use super::start::reshape;
@@ -83,12 +84,14 @@ fn score(
     climber: &mut Climber<'_, '_>,
 ) -> Result<(f64, f64)> {
     let stage = Stage::new(training, pilot(shape), true)?;
+    let (map, narrow) = Narrowing::of(&stage)?.unzip();
+    let stage = narrow.unwrap_or(stage);
     let folds = Folds::of(&stage.compressed)?;
     let mut trial = folds.trial(stage.shape, std::slice::from_ref(&stage.origin.start), climber)?;
     if tunes {
         trial = folds.tune(trial, |penalty| &mut penalty.mean, climber)?;
     }
-    Ok((trial.loss, trial.shape.penalty.mean))
+    Ok((trial.loss, map.map_or(trial.shape, |map| map.wide_shape(trial.shape)).penalty.mean))
 }
 
 /// Shrinking treats all standard features alike. Where the columns share a unit, as pixels do, the quiet

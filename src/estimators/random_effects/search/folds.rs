@@ -47,7 +47,8 @@ pub struct Folds<'a>(pub Vec<Fold<'a>>);
 
 impl<'a> Folds<'a> {
     pub fn of(compressed: &'a Compressed<'a>) -> Result<Self> {
-        let enough = ENOUGH_HELD_OUT[usize::from(compressed.scaling.dimension() > DENSE_WIDTH)];
+        let is_wide = compressed.axes.is_some() || compressed.scaling.dimension() > DENSE_WIDTH;
+        let enough = ENOUGH_HELD_OUT[usize::from(is_wide)];
         let (mut folds, mut held) = (Vec::new(), 0);
         for fold in 0..FOLDS {
             let training = Sample::new(compressed, |k| compressed.folds[k] != fold)?;

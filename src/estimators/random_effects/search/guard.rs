@@ -107,7 +107,7 @@ pub fn weigh(
                             rows.insert((kind.stretch, compressed.block(k), 0.0))
                         }
                         None => {
-                            let own = training.gaussian(k, 1.0, kind.stretch);
+                            let own = training.gaussian(&[k], |_| (1.0, kind.stretch));
                             rows.insert((kind.stretch, Block::new(own.rows), own.log_weight))
                         }
                     };

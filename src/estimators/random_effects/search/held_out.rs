@@ -7,6 +7,7 @@ use crate::estimators::random_effects::design::scale::{Scale, Transform};
 use crate::estimators::random_effects::family::mixture::Normal;
 use crate::estimators::random_effects::own::parameters::Shape;
 use crate::estimators::random_effects::rows::{Marginal, Mark};
+use crate::estimators::random_effects::shared::local::Local;
 
 pub struct Forecast {
     /// Its task among the members, and its target in the user's units.
@@ -26,29 +27,35 @@ impl Training<'_> {
         const HIDDEN: f64 = 1e30;
         let (mut trial, mut firsts) = (self.clone(), vec![0; self.members.len()]);
         for (k, first) in firsts.iter_mut().enumerate().filter(|_| ahead.is_some()) {
-            let rows = self.rows(k);
+            let rows = self.rows(&[k]);
             let (n, time) = (rows.len(), |i: usize| rows.marks[i].time);
             let start = time(n - 1 - n / 3).max(time(n - 1) - ahead.unwrap_or(0.0));
             *first = rows.marks.partition_point(|mark| mark.time <= start);
-            trial.states[k].standings = self.standings(k, &rows);
+            trial.states[k].standings = self.standings(k, &rows.marks).collect();
             trial.states[k].standings[*first..]
                 .iter_mut()
                 .for_each(|row| row.doubt = HIDDEN * self.parameters.noise);
         }
-        let (solved, mut all) = (trial.solve(shape, Depth::Round, None)?, Vec::new());
-        for (k, member) in self.members.iter().enumerate() {
-            let ((rows, predictors), rules) = (trial.predictors(k, &solved), trial.rules(k, false));
-            let (standings, targets) =
-                (trial.standings(k, &rows), self.tasks.task(member.number).targets());
-            all.extend((firsts[k]..rows.len()).map(|i| Forecast {
-                task: k,
-                target: targets[member.rows.as_ref().map_or(i, |rows| rows[i])],
-                mark: rows.marks[i],
-                predictor: rules.cavity(&rows.marks[i], &standings[i], predictors[i]),
-                noise: rules.noise * rules.scale / rows.marks[i].weight,
-            }));
-        }
-        Ok(all)
+        let solved = trial.solve(shape, Depth::Round, None)?;
+        let of_run = |local: &Local| {
+            let ((rows, predictors), mut all) = (trial.predictors(local, &solved), Vec::new());
+            for (k, span) in trial.spans(&local.tasks) {
+                let (member, rules) = (&self.members[k], trial.rules(k, false));
+                let (marks, predictors) = (&rows.marks[span.clone()], &predictors[span]);
+                let targets = self.tasks.task(member.number).targets();
+                all.extend(trial.standings(k, marks).enumerate().skip(firsts[k]).map(
+                    |(i, standing)| Forecast {
+                        task: k,
+                        target: targets[member.rows.as_ref().map_or(i, |rows| rows[i])],
+                        mark: marks[i],
+                        predictor: rules.cavity(&marks[i], &standing, predictors[i]),
+                        noise: rules.noise * rules.scale / marks[i].weight,
+                    },
+                ));
+            }
+            all
+        };
+        Ok(solved.map(200, of_run).into_iter().flatten().collect())
     }
 
     /// A forecast of a family with noise, on the transformed scale.

@@ -14,7 +14,7 @@ use crate::estimators::random_effects::forecast::population::{Inference, Uncerta
 use crate::estimators::random_effects::own::parameters::{Shape, Spread};
 use crate::estimators::random_effects::shared::dense::independent;
 use crate::estimators::random_effects::shared::freedom::{Stratum, of_combination};
-use crate::estimators::random_effects::shared::incidence::Local;
+use crate::estimators::random_effects::shared::local::Local;
 use crate::estimators::random_effects::shared::solve::Solved;
 use crate::estimators::transform::whitener;
 use crate::linalg::{self, length, product};
@@ -27,7 +27,7 @@ struct Strata {
 }
 
 impl Strata {
-    fn of(plan: &Plan<'_>, training: &Training<'_>, solved: &Solved) -> Result<Self> {
+    fn of(plan: &Plan<'_>, training: &Training<'_>, solved: &Solved<'_>) -> Result<Self> {
         let (levels, ranks) = (
             training.levels.as_ref(),
             Vec::from_iter(training.members.iter().map(|member| member.rank)),
@@ -51,7 +51,7 @@ impl Strata {
 /// The error of each effect that the rows determine.
 fn inferences(
     training: &Training<'_>,
-    solved: &Solved,
+    solved: &Solved<'_>,
     strata: &Strata,
 ) -> Result<Vec<Option<Inference>>> {
     let (scaling, p, root) = (&training.design.scaling, training.design.own(), &solved.dense.root);
@@ -136,19 +136,26 @@ fn wider(
 fn hidden(
     plan: &Plan<'_>,
     training: &Training<'_>,
-    (shape, solved): (Shape, &Solved),
+    (shape, solved): (Shape, &Solved<'_>),
 ) -> Result<Vec<f64>> {
     let (most, scaling) = (
         training.family.discrete().map_or(0.0, |family| family.hidden_variance()),
         &training.design.scaling,
     );
     let watched = training.watched(shape);
-    if most == 0.0 || solved.locals.iter().any(|local| local.z.ncols() != watched.len()) {
+    if most == 0.0 || solved.watched != watched.len() {
         return Ok(Vec::new());
     }
-    let told = |local: &Local| local.own.whiten(local.z.clone()).pow2().sum_axis(Axis(0)).pow2();
-    let mut squares =
-        solved.locals.iter().fold(Array1::zeros(watched.len()), |sum, local| sum + told(local));
+    let told = |local: &Local| {
+        let squares = local.own.whiten(local.z.clone()).pow2();
+        let of_task =
+            |rows| squares.slice_axis(Axis(0), ndarray::Slice::from(rows)).sum_axis(Axis(0)).pow2();
+        local.own.rows().fold(Array1::<f64>::zeros(watched.len()), |sum, rows| sum + of_task(rows))
+    };
+    let mut squares = solved
+        .map(20, told)
+        .into_iter()
+        .fold(Array1::<f64>::zeros(watched.len()), |sum, own| sum + own);
     plan.peers.sum(&mut [linalg::kernels::flat_mut(&mut squares)])?;
     let (fitted, slopes, mut hidden) = (
         training.parameters.variances(),
@@ -174,7 +181,7 @@ fn hidden(
 /// From the last solve. It also gives the factor on each grouping's variance for a new level.
 pub fn uncertainty(
     (plan, training): (&Plan<'_>, &Training<'_>),
-    (shape, solved): (Shape, &Solved),
+    (shape, solved): (Shape, &Solved<'_>),
     climber: &mut Climber<'_, '_>,
 ) -> Result<(Uncertainty, Vec<f64>)> {
     let (p, width) = (training.design.own(), training.design.own() + training.design.shared());
@@ -223,7 +230,7 @@ pub fn uncertainty(
 }
 
 /// What the negative log-likelihood gains by integrating over the mean, in the units of the user's effects.
-pub fn restriction(training: &Training<'_>, solved: &Solved) -> f64 {
+pub fn restriction(training: &Training<'_>, solved: &Solved<'_>) -> f64 {
     let (scaling, p) = (&training.design.scaling, training.design.own());
     let all = contrasts(scaling, training.design.schema.as_ref())
         .filter(|contrast| !contrast.is_reference);

@@ -3,11 +3,12 @@
 //! | step | files |
 //! |---|---|
 //! | a first look at the rows | [`plan`], [`order`], [`calendar`] |
-//! | the one loop: a [`sweep`] over the [`training`] rows, and a [`climb`] | [`rounds`], [`noises`], [`pace`], [`chart`], [`start`], [`restarts`] |
+//! | the one loop: a [`sweep`] over the [`training`] rows ([`training_rows`]), and a [`climb`] | [`rounds`], [`noises`], [`pace`], [`chart`], [`start`], [`restarts`] |
 //! | choosing the terms and the scale, under a simple covariance | [`columns`], [`parts`], [`timing`], [`terms`], [`readings`], [`scales`], [`held_out`], or [`warm`] |
-//! | choosing the rank and the spread | [`selection`], [`folds`], [`calibration`] |
+//! | choosing the rank and the spread | [`selection`], [`folds`], [`calibration`], [`bends`], [`narrow`] |
 //! | the kinds of task, and the errors | [`guard`], [`inference`], [`result`] |
 
+mod bends;
 mod calendar;
 mod calibration;
 mod chart;
@@ -17,6 +18,7 @@ mod folds;
 mod guard;
 mod held_out;
 mod inference;
+mod narrow;
 mod noises;
 mod order;
 mod pace;
@@ -34,5 +36,6 @@ mod sweep;
 mod terms;
 mod timing;
 mod training;
+mod training_rows;
 mod tuning;
 mod warm;

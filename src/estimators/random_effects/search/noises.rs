@@ -9,15 +9,10 @@ use super::tuning::{QUIETEST, SIZE_BY_CHANCE, UNEVEN_NOISES};
 use crate::error::Result;
 use crate::estimators::random_effects::own::sites::shrunk_scale;
 use crate::estimators::random_effects::shared::solve::Solved;
-use crate::linalg::parallel;
 
 impl Training<'_> {
-    pub fn scatters(solved: &Solved) -> Vec<[f64; 2]> {
-        let pieces =
-            parallel::pieces_for(solved.locals.iter().map(|local| 200 * local.x.nrows()).sum());
-        parallel::map(solved.locals.len(), pieces, |k| {
-            solved.locals[k].own.scatter(&solved.residuals(k))
-        })
+    pub fn scatters(solved: &Solved<'_>) -> Vec<[f64; 2]> {
+        solved.map(200, |local| local.own.scatters(&local.residuals())).concat()
     }
 
     /// From each task's scatter under its present scale. Their logarithms are shrunk
@@ -90,7 +85,7 @@ impl Training<'_> {
     /// them differ.
     pub fn measure_sizes(&mut self) -> Result<()> {
         let log_variance = |k: usize| {
-            let sites = self.sites(k, &self.rows(k));
+            let sites = self.sites(&[k], &self.rows(&[k]));
             let mean = |of: &dyn Fn(f64) -> f64| {
                 sites.iter().map(|site| site.weight * of(site.target)).sum::<f64>()
                     / sites.iter().map(|site| site.weight).sum::<f64>()

@@ -91,7 +91,7 @@ fn history(training: &Training<'_>, population: &Population, k: usize) -> Histor
     history.extend(population, population.standard(task.batch(), task.targets()));
     if population.levels.is_some() {
         let mut sites = vec![Site { target: 0.0, weight: 0.0 }; task.rows()];
-        for (i, site) in training.sites(k, &training.rows(k)).into_iter().enumerate() {
+        for (i, site) in training.sites(&[k], &training.rows(&[k])).into_iter().enumerate() {
             sites[member.rows.as_ref().map_or(i, |rows| rows[i])] = site;
         }
         history.trained = Some(Trained { sites, scale: state.scale, stretch: state.stretch });

@@ -3,6 +3,7 @@
 use super::calendar::Calendar;
 use super::climb::Climber;
 use super::folds::{Contender, Folds};
+use super::narrow::Narrowing;
 use super::plan::Plan;
 use super::result::{self, Fitted};
 use super::rounds::{Effort, Outcome, Stage};
@@ -12,7 +13,7 @@ use super::start::reshape;
 use super::training::Training;
 use super::tuning::*;
 use super::warm::Carry;
-use super::{columns, readings, terms};
+use super::{bends, columns, readings, terms};
 use crate::control::Control;
 use crate::data::{Family, Tasks};
 use crate::error::Result;
@@ -109,6 +110,16 @@ fn on_best_scale<'a>(
         if let Some(calendar) = calendar.filter(|_| k != chosen_on) {
             calendar.follow(plan, (&mut trial, &first), climber)?;
         }
+        if k != chosen_on && first.levels.is_some() && first.is_started && !trial.is_started {
+            // The groupings' variances take the most rounds, and differ little between scales.
+            let groupings = first.levels.iter().flat_map(|levels| levels.groupings.clone());
+            trial.take(first.parameters.clone());
+            trial
+                .levels
+                .iter_mut()
+                .for_each(|levels| levels.groupings = groupings.clone().collect());
+            trial.settle(plan.simple(), Effort::Adapting, climber)?;
+        }
         if scales.len() > 1 || !bases.is_empty() {
             trial.look_at_noises(plan, climber)?;
         }
@@ -170,13 +181,24 @@ fn choose_terms<'a>(plan: &mut Plan<'a>, climber: &mut Climber<'_, '_>) -> Resul
 /// Holds out tasks, on rows that stand still. The stage gets the chosen shape.
 fn select<'a>(
     plan: &Plan<'a>,
-    training: &Training<'a>,
+    (training, mut stage): (&Training<'a>, Stage<'a>),
     climber: &mut Climber<'_, '_>,
 ) -> Result<(Stage<'a>, Choice)> {
-    let mut stage = Stage::new(training, plan.shape, true)?;
-    let from = (&stage.origin, stage.start(training));
-    let choice =
-        selection::choose(&Folds::of(&stage.compressed)?, (stage.shape, plan.open), from, climber)?;
+    let (start, narrow) = (stage.start(training), Narrowing::of(&stage)?);
+    let (own, start) = match &narrow {
+        Some((map, narrow)) => (narrow, &map.narrowed(start)),
+        None => (&stage, start),
+    };
+    let mut choice = selection::choose(
+        &Folds::of(&own.compressed)?,
+        (own.shape, plan.open),
+        (&own.origin, start),
+        climber,
+    )?;
+    if let Some(((map, _), trial)) = narrow.zip(choice.trial.as_mut()) {
+        trial.shape = map.wide_shape(trial.shape);
+        trial.fits.iter_mut().for_each(|fit| *fit = map.widened(fit));
+    }
     stage.shape = choice.trial.as_ref().map_or(stage.shape, |trial| trial.shape);
     Ok((stage, choice))
 }
@@ -186,7 +208,8 @@ fn choose_shape<'a>(
     training: &mut Training<'a>,
     climber: &mut Climber<'_, '_>,
 ) -> Result<(Stage<'a>, Choice)> {
-    let (mut stage, mut choice) = select(plan, training, climber)?;
+    let (mut stage, mut choice) =
+        select(plan, (training, Stage::new(training, plan.shape, true)?), climber)?;
     // Sites suit the model that they were fitted under. Those of a simple one understate what richer
     // ones gain, so the choice is made again under the first choice's.
     let is_richer = (stage.shape.rank, stage.shape.spread) != (plan.shape.rank, plan.shape.spread);
@@ -194,7 +217,8 @@ fn choose_shape<'a>(
     {
         training.take(first.clone());
         training.settle(stage.shape, Effort::Adapting, climber)?;
-        (stage, choice) = select(plan, training, climber)?;
+        (stage, choice) =
+            select(plan, (training, Stage::new(training, plan.shape, true)?), climber)?;
     }
     let mut straight = training.clone();
     if !straight.bends.is_empty() {
@@ -202,14 +226,28 @@ fn choose_shape<'a>(
     }
     // Tasks that bend very much are given every shape. Their finer ones would pass for noise, and are none.
     for most in [OWN_SHAPES, usize::MAX].into_iter().filter(|_| plan.open.rank) {
-        let shapes = terms::shapes(plan, &straight, most);
+        let shapes = bends::shapes(plan, &straight, most);
         if shapes.len() == training.design.shapes.len() {
             break;
         }
         let mut bent = straight.clone();
         bent.parameters = bent.parameters.extended(shapes.iter().map(|_| (0.0, 0.0)));
         bent.design.set_shapes(shapes);
-        let other = select(plan, &bent, climber)?;
+        let rows = Stage::new(&bent, plan.shape, true)?;
+        let following = choice
+            .trial
+            .as_ref()
+            .map(|trial| bends::following((training, trial), (&bent, &rows), climber));
+        let other = match following.transpose()?.flatten() {
+            Some(trial) => {
+                let (candidates, held_out) = (choice.candidates.clone(), choice.held_out.clone());
+                (
+                    Stage { shape: trial.shape, ..rows },
+                    Choice { trial: Some(trial), candidates, held_out },
+                )
+            }
+            None => select(plan, (&bent, rows), climber)?,
+        };
         let loss =
             |choice: &Choice| choice.trial.as_ref().map_or(f64::INFINITY, Contender::penalized);
         let gain = loss(&choice) - loss(&other.1);

@@ -9,12 +9,14 @@ use crate::estimators::random_effects::evidence::compressed::Compressed;
 use crate::estimators::random_effects::own::parameters::{Root, Shape, Spread};
 use crate::estimators::random_effects::own::sites::{Rules, Tally};
 use crate::estimators::random_effects::own::solve::Own;
-use crate::estimators::random_effects::rows::{Marginal, TaskRows, with_targets};
+use crate::estimators::random_effects::rows::{Marginal, TaskRows};
 use crate::estimators::random_effects::shared::dense::Block;
-use crate::estimators::random_effects::shared::incidence::{Incidence, Local};
-use crate::estimators::random_effects::shared::solve::{Priors, Solved};
+use crate::estimators::random_effects::shared::incidence::Incidence;
+use crate::estimators::random_effects::shared::levels::Levels;
+use crate::estimators::random_effects::shared::local::Local;
+use crate::estimators::random_effects::shared::solve::{Locals, Priors, Solved};
 use crate::linalg::kernels::{self, flat, flat_mut};
-use crate::linalg::parallel;
+use crate::linalg::{parallel, scale_short};
 
 /// How much of the shared posterior a solve is to give.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +36,16 @@ pub struct Swept {
     pub rise: f64,
 }
 
-impl Training<'_> {
+/// Some columns of a matrix.
+fn columns(rows: &Array2<f64>, chosen: &[usize]) -> Array2<f64> {
+    let mut entries = Vec::with_capacity(rows.nrows() * chosen.len());
+    flat(rows)
+        .chunks_exact(rows.ncols())
+        .for_each(|row| entries.extend(chosen.iter().map(|&j| row[j])));
+    Array2::from_shape_vec((rows.nrows(), chosen.len()), entries).expect("whole rows")
+}
+
+impl<'a> Training<'a> {
     fn has_shared_errors(&self) -> bool {
         self.is_restricted
             || self.levels.is_some()
@@ -50,87 +61,117 @@ impl Training<'_> {
         (0..count).filter(|&j| can_vary && scaling.varies[j] > 0.0).collect()
     }
 
-    /// Task k, with its columns from `first` on. Fixed rows are read from their `compressed` form.
+    /// The compressed rows, if they are these rows for good, and are quicker to read.
+    fn shortened<'c>(&self, compressed: Option<&'c Compressed<'a>>) -> Option<&'c Compressed<'a>> {
+        compressed.filter(|rows| rows.is_much_shorter && self.has_fixed_rows())
+    }
+
+    /// Some tasks, with their columns from `first` on. A task with a path must be alone.
     fn local(
         &self,
-        k: usize,
+        tasks: Vec<usize>,
         (first, watched): (usize, &[usize]),
         (root, present): (&Root, &[f64]),
         compressed: Option<&Compressed<'_>>,
     ) -> Local {
-        let (state, p) = (&self.states[k], self.design.own());
-        let noise = self.parameters.noise * state.scale;
+        let (p, noise) =
+            (self.design.own(), |k: usize| self.parameters.noise * self.states[k].scale);
+        let mut sizes = Vec::from_iter(self.spans(&tasks).map(|of| of.1.len()));
         let (mut whole, own, incidence) = match compressed {
             Some(compressed) => {
-                let block = compressed.block(k);
-                let mut own = Own::new(
-                    (block.features(), root),
-                    (vec![1.0; block.rows.nrows()], noise),
-                    None,
+                let (whole, noise) = (compressed.stacked(&tasks), self.parameters.noise);
+                let lost = sizes.iter().sum::<usize>() - whole.nrows();
+                sizes.iter_mut().for_each(|size| *size = whole.ncols().min(*size));
+                let mut own = Own::of_tasks(
+                    (whole.slice(s![.., ..p]), root),
+                    &sizes,
+                    vec![noise.recip(); whole.nrows()],
                 );
-                own.log_determinant += (block.count - block.rows.nrows()) as f64 * noise.ln();
-                (block.rows, own, Incidence::default())
+                own.log_determinant += lost as f64 * noise.ln();
+                (whole, own, Incidence::default())
             }
             None => {
-                let rows = self.rows(k);
-                let incidence = self.levels.as_ref().map(|levels| levels.incidence(k, &rows));
-                let (sites, TaskRows { features, marks, .. }) = (self.sites(k, &rows), rows);
-                let whole = with_targets(
-                    self.design.joined(features, &state.shared, state.shared.ncols()),
-                    &sites,
+                let rows = self.rows(&tasks);
+                let incidence = self.levels.as_ref().map(|levels| levels.incidence(&tasks, &rows));
+                let (sites, TaskRows { features, marks, .. }) = (self.sites(&tasks, &rows), rows);
+                let whole = self.whole(&tasks, features, &sites, self.coefficients.len());
+                let (z, mut weights) = (
+                    (whole.slice(s![.., ..p]), root),
+                    Vec::from_iter(sites.iter().map(|site| site.weight)),
                 );
-                let times: &mut dyn Iterator<Item = f64> = &mut marks.iter().map(|mark| mark.time);
-                let path = self.path.as_ref().map(|path| (path.stretched(state.stretch), times));
-                let weights = sites.iter().map(|site| site.weight).collect();
-                let own = Own::new((whole.slice(s![.., ..p]), root), (weights, noise), path);
+                let own = if let Some(path) = &self.path {
+                    let (path, times) = (
+                        path.stretched(self.states[tasks[0]].stretch),
+                        &mut marks.iter().map(|mark| mark.time),
+                    );
+                    Own::new(z, (weights, noise(tasks[0])), Some((path, times)))
+                } else {
+                    self.spans(&tasks)
+                        .for_each(|(k, span)| scale_short(&mut weights[span], noise(k).recip()));
+                    Own::of_tasks(z, &sizes, weights)
+                };
                 (whole, own, incidence.unwrap_or_default())
             }
         };
-        let (n, width) = whole.dim();
-        let z = Array2::from_shape_fn((n, watched.len()), |(i, j)| whole[(i, watched[j])]);
-        let mut residuals = vec![0.0; n];
+        let (mut residuals, width) = (vec![0.0; whole.nrows()], whole.ncols());
         kernels::dots(&mut residuals, flat(&whole), present);
-        flat_mut(&mut whole)
-            .chunks_exact_mut(width)
-            .zip(residuals)
-            .for_each(|(row, own)| row[width - 1] = -own);
-        let x = match first {
-            0 => whole,
-            _ => Array2::from_shape_fn((n, width - first), |(i, j)| whole[(i, first + j)]),
+        let rows = flat_mut(&mut whole).chunks_exact_mut(width).zip(residuals);
+        rows.for_each(|(row, own)| row[width - 1] = -own);
+        let z = columns(&whole, watched);
+        let x = if first == 0 { whole } else { columns(&whole, &Vec::from_iter(first..width)) };
+        let (pathless, whitened) = (own.without_path(incidence.slots.len()), Array2::zeros((0, 0)));
+        Local { tasks, own, pathless, x, whitened, z, incidence }
+    }
+
+    /// All tasks, in runs.
+    fn locals<'c>(
+        &self,
+        (first, watched): (usize, Vec<usize>),
+        present: Vec<f64>,
+        compressed: Option<&'c Compressed<'a>>,
+    ) -> Locals<'c>
+    where
+        'a: 'c,
+    {
+        /// Fixed rows of more entries than this are not held once more.
+        const MOST_HELD: usize = 1 << 21;
+        let runs = self.batches(if self.path.is_some() { 1 } else { self.rows_together() });
+        let (count, entries, root) =
+            (runs.len(), self.row_count() * present.len(), Root::of(&self.parameters));
+        let pieces = parallel::pieces_for((entries + 16 * self.row_count()) * (root.len() + 4));
+        let make = move |of: &Self, run: usize| {
+            of.local(runs[run].clone().collect(), (first, &watched), (&root, &present), compressed)
         };
-        let pathless = own.without_path(incidence.slots.len());
-        Local { own, pathless, x, z, incidence }
+        if self.has_fixed_rows() && entries > MOST_HELD {
+            let frozen = self.clone();
+            return Locals::Remade(count, Box::new(move |run| make(&frozen, run)));
+        }
+        Locals::Held(parallel::map(count, pieces, |run| make(self, run)))
     }
 
     /// Moves the mean, the bases' coefficients and the levels to their posterior means, and fits the
     /// blocks' variances. The mean of wide rows is left to the climb.
-    pub fn solve(
+    pub fn solve<'c>(
         &mut self,
         shape: Shape,
         depth: Depth,
-        compressed: Option<&Compressed<'_>>,
-    ) -> Result<Solved> {
+        compressed: Option<&'c Compressed<'a>>,
+    ) -> Result<Solved<'c>>
+    where
+        'a: 'c,
+    {
         /// A block's variance over the noise's: one that stands for 0, that of a category with rare
         /// levels, under which its full ones are hardly shrunk, and one that is as good as flat.
         const VARIANCES: [f64; 3] = [1e-9, 0.05, 1e12];
-        let (p, noise, compressed) = (
-            self.design.own(),
-            self.parameters.noise,
-            compressed.filter(|_| self.has_fixed_rows()),
-        );
+        let (p, noise, compressed) =
+            (self.design.own(), self.parameters.noise, self.shortened(compressed));
         let is_needed = depth == Depth::Errors || self.has_shared_errors();
         let first =
             if depth == Depth::Errors || (is_needed && self.axes.is_none()) { 0 } else { p };
         let watched = if is_needed { self.watched(shape) } else { Vec::new() };
-        let (root, present) = (
-            Root::of(&self.parameters),
-            [flat(&self.parameters.mean), flat(&self.coefficients), &[-1.0]].concat(),
-        );
-        let pieces =
-            parallel::pieces_for(self.row_count() * (present.len() + 16) * (root.len() + 4));
-        let locals = parallel::map(self.members.len(), pieces, |k| {
-            self.local(k, (first, &watched), (&root, &present), compressed)
-        });
+        let present = [flat(&self.parameters.mean), flat(&self.coefficients), &[-1.0]].concat();
+        let sizes = [self.row_count(), watched.len()];
+        let locals = self.locals((first, watched), present.clone(), compressed);
 
         let block = |columns: std::ops::Range<usize>, variance: f64, least: f64| {
             let bounds = [least * noise, (VARIANCES[2] * noise).max(1e3)];
@@ -161,7 +202,7 @@ impl Training<'_> {
             blocks: bases.chain(rare).collect(),
             is_restricted: self.is_restricted,
         };
-        let solved = Solved::new(locals, priors, self.levels.as_mut(), self.peers)?;
+        let solved = Solved::new((locals, sizes), priors, self.levels.as_mut(), self.peers)?;
         let all = self.parameters.mean.iter_mut().chain(&mut self.coefficients).skip(first);
         all.zip(&solved.dense.step).for_each(|(own, step)| *own += step);
         let variances =
@@ -171,8 +212,8 @@ impl Training<'_> {
     }
 
     /// What turns a solve's value into the negative log-likelihood of the sites in the user's units.
-    pub fn constant(&self, compressed: Option<&Compressed<'_>>) -> Result<f64> {
-        if let Some(compressed) = compressed.filter(|_| self.has_fixed_rows()) {
+    pub fn constant(&self, compressed: Option<&Compressed<'a>>) -> Result<f64> {
+        if let Some(compressed) = self.shortened(compressed) {
             return Ok(compressed.constant);
         }
         let per_row = std::f64::consts::TAU.ln() / 2.0 + self.design.scaling.y_unit.ln();
@@ -192,16 +233,16 @@ impl Training<'_> {
         }
     }
 
-    /// Task k's rows, and the posterior of their predictors.
-    pub fn predictors(&self, k: usize, solved: &Solved) -> (TaskRows, Vec<Marginal>) {
-        let rows = self.rows(k);
-        let targets = self.sites(k, &rows).into_iter().map(|site| site.target);
-        (rows, solved.marginals(k, targets, self.levels.as_ref()))
+    /// Some tasks' rows, and the posterior of their predictors.
+    pub fn predictors(&self, local: &Local, solved: &Solved<'_>) -> (TaskRows, Vec<Marginal>) {
+        let rows = self.rows(&local.tasks);
+        let targets = self.sites(&local.tasks, &rows).into_iter().map(|site| site.target);
+        (rows, local.marginals(targets, &solved.padded, self.levels.as_ref().map(Levels::errors)))
     }
 
     /// Refits the sites and the family, and with `adapts` the wild rows and the tasks' scales. Returns
     /// the rows' log-likelihood, less that of the sites as they were.
-    fn refit_rows(&mut self, solved: &Solved, adapts: bool) -> Result<f64> {
+    fn refit_rows(&mut self, solved: &Solved<'_>, adapts: bool) -> Result<f64> {
         let scales = adapts && self.has_own_scales();
         if self.family.is_exact() && !(adapts && self.is_careful && self.path.is_some()) {
             if scales {
@@ -209,14 +250,18 @@ impl Training<'_> {
             }
             return Ok(0.0);
         }
-        let refit = |k: usize| {
-            let (rows, predictors) = self.predictors(k, solved);
-            let (mut standings, mut tally) = (self.standings(k, &rows), Tally::new(&*self.family));
-            self.rules(k, adapts).refit(&rows.marks, &mut standings, &predictors, &mut tally);
-            (standings, tally)
+        let refit = |local: &Local| {
+            let ((rows, predictors), mut tally) =
+                (self.predictors(local, solved), Tally::new(&*self.family));
+            let of_task = |(k, span): (usize, std::ops::Range<usize>)| {
+                let marks = &rows.marks[span.clone()];
+                let mut standings = Vec::from_iter(self.standings(k, marks));
+                self.rules(k, adapts).refit(marks, &mut standings, &predictors[span], &mut tally);
+                standings
+            };
+            (Vec::from_iter(self.spans(&local.tasks).map(of_task)), tally)
         };
-        let found =
-            parallel::map(self.members.len(), parallel::pieces_for(self.row_count() * 400), refit);
+        let found = solved.map(400, refit);
         let Tally { correction, mut scores, .. } = Tally::new(&*self.family);
         let mut correction = [found.iter().fold(correction, |sum, task| sum + task.1.correction)];
         found.iter().for_each(|task| {
@@ -231,7 +276,8 @@ impl Training<'_> {
             self.set_scales(&Self::scatters(solved))?;
         }
         self.family = self.family.stepped(&scores).unwrap_or_else(|| self.family.clone());
-        self.states.iter_mut().zip(found).for_each(|(state, task)| state.standings = task.0);
+        let standings = found.into_iter().flat_map(|run| run.0);
+        self.states.iter_mut().zip(standings).for_each(|(state, own)| state.standings = own);
         Ok(correction[0])
     }
 
@@ -250,13 +296,13 @@ impl Training<'_> {
         &mut self,
         shape: Shape,
         adapts: bool,
-        compressed: Option<&Compressed<'_>>,
+        compressed: Option<&Compressed<'a>>,
     ) -> Result<Swept> {
         let solved = self.solve(shape, Depth::Round, compressed)?;
         let mut allowance = None;
         if self.has_shared_errors() {
             let (watched, levels) = (self.watched(shape), self.levels.as_ref());
-            let errors = solved.errors(watched.len(), levels, self.peers)?;
+            let errors = solved.errors(levels, self.peers)?;
             let counts = (
                 solved.used(solved.root(), levels),
                 self.peers.totals([self.row_count() as f64])?[0],
@@ -278,7 +324,7 @@ impl Training<'_> {
     }
 
     /// The penalties that a solve leaves out: on the covariance, and on a mean that it did not solve for.
-    pub fn unsolved_priors(&self, shape: Shape, solved: &Solved) -> f64 {
+    pub fn unsolved_priors(&self, shape: Shape, solved: &Solved<'_>) -> f64 {
         let (scaling, at) = (&self.design.scaling, &self.parameters);
         let ridge: Array1<f64> = scaling.slopes() * shape.penalty.mean + self.ridge();
         let of_mean = if solved.priors.present.len() > self.coefficients.len() {

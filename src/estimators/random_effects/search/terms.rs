@@ -18,7 +18,7 @@ use crate::estimators::random_effects::design::basis::Basis;
 use crate::estimators::random_effects::design::spline::{Spline, less_their_line};
 use crate::estimators::random_effects::design::surface::Surface;
 use crate::estimators::random_effects::own::parameters::Shape;
-use crate::estimators::random_effects::rows::TaskRows;
+
 use crate::estimators::random_effects::shared::solve::Solved;
 use crate::linalg::{self, kernels::flat_mut, product};
 
@@ -62,8 +62,10 @@ fn screened(
     let solved = training.solve(plan.simple(), Depth::Round, None)?;
     // For each column: the powers' Gram matrix, that under the squared scores, and their scores.
     let mut sums = Array2::<f64>::zeros((columns.len(), 36));
-    for (k, local) in solved.locals.iter().enumerate() {
-        let (rows, scores) = (training.rows(k), local.own.solve(&solved.residuals(k)));
+    for (tasks, scores) in
+        solved.map(20, |local| (local.tasks.clone(), local.own.solve(local.residuals())))
+    {
+        let rows = training.rows(&tasks);
         for (i, score) in scores.iter().enumerate() {
             let z = &rows.row(i)[plan.scaling.offset()..];
             for (sums, &j) in flat_mut(&mut sums).chunks_exact_mut(36).zip(&columns) {
@@ -149,14 +151,14 @@ pub fn candidates(
 }
 
 /// The score for tasks differing in one dense column's coefficient, in standard errors that allow for any noise.
-fn own_bend(plan: &Plan<'_>, solved: &Solved, column: usize) -> Result<f64> {
-    let mut sums = [0.0; 2];
-    for rows in &solved.whitened {
-        let (own, residuals) = (rows.column(column), rows.column(rows.ncols() - 1));
-        let products = &own * &residuals;
-        let excess = products.sum().powi(2) - products.pow2().sum();
-        sums = [sums[0] + excess, sums[1] + excess * excess];
-    }
+fn own_bend(plan: &Plan<'_>, solved: &Solved<'_>, column: usize) -> Result<f64> {
+    let excesses = solved.map(1, |local| {
+        let products = &local.whitened.column(column) * &local.whitened.slice(s![.., -1]);
+        let excess = |own: &[f64]| own.iter().sum::<f64>().powi(2) - linalg::kernels::square(own);
+        Vec::from_iter(local.own.rows().map(|rows| excess(&linalg::kernels::flat(&products)[rows])))
+    });
+    let sums =
+        excesses.iter().flatten().fold([0.0; 2], |sums, own| [sums[0] + own, sums[1] + own * own]);
     plan.peers.totals(sums).map(|[sum, squares]| sum / squares.sqrt().max(f64::MIN_POSITIVE))
 }
 
@@ -235,11 +237,7 @@ pub fn surface(plan: &Plan<'_>, training: &Training<'_>) -> Result<Option<Arc<Ba
     }
     let numbers: Vec<_> =
         numbers.into_iter().map(|j| (plan.scaling.offset() + j, plan.sorted(j))).collect();
-    let together = |tasks: std::ops::Range<usize>| {
-        let mut all = TaskRows::none(plan.scaling.linear());
-        tasks.for_each(|k| all.append(&training.rows(k)));
-        all
-    };
+    let together = |tasks: std::ops::Range<usize>| training.rows(&Vec::from_iter(tasks));
     // A few thousand rows would give the line, but which ones would depend on the workers.
     let batches = &mut training.batches(512).into_iter().map(together);
     let found = Surface::new(
@@ -274,19 +272,4 @@ pub fn try_surface(
     }
     let basis = Vec::from_iter(surface(plan, training)?);
     try_bases(plan, training, (&basis, margin(plan.counts[1])), climber)
-}
-
-/// The smoothest shapes of each curve whose column varies within tasks, as [`Design::shapes`](crate::estimators::random_effects::design::Design::shapes).
-pub fn shapes(plan: &Plan<'_>, training: &Training<'_>, most: usize) -> Vec<(usize, f64)> {
-    let (design, mut shapes) = (&training.design, Vec::new());
-    for (basis, columns) in design.blocks().filter(|_| training.axes.is_none()) {
-        let Some(spline) = basis.spline() else { continue };
-        let is_steady = plan.task_level.contains(&(spline.feature - design.scaling.offset()));
-        if design.scaling.varies[spline.feature] > 0.0 && !is_steady {
-            // Each keeps the root of its share of the variance, so that rougher ones start smaller.
-            let own = columns.zip(&spline.variances).take(most);
-            shapes.extend(own.map(|(column, variance)| (column, variance.powf(-0.25) / 2.0)));
-        }
-    }
-    shapes
 }

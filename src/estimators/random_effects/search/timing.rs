@@ -42,9 +42,9 @@ struct Whitened {
 impl Series {
     /// Of task k, for paths with the periods of this one.
     fn of(training: &Training<'_>, k: usize, path: &Path) -> Self {
-        let (rows, parameters) = (training.rows(k), &training.parameters);
+        let (rows, parameters) = (training.rows(&[k]), &training.parameters);
         let clock = path.clock(rows.marks.iter().map(|mark| mark.time));
-        let (own, sites) = training.own_rows(k, rows);
+        let (own, sites) = training.own_rows(&[k], rows);
         let z = own.slice(s![.., ..-1]);
         let mut loadings = Root::of(parameters).loadings(z);
         if loadings.nrows() > sites.len() {

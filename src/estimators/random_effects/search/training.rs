@@ -6,22 +6,17 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, s};
 
-use crate::data::{LevelKey, NO_LEVEL, Tasks};
+use crate::data::{LevelKey, Tasks};
 use crate::error::Result;
 use crate::estimators::random_effects::design::Design;
 use crate::estimators::random_effects::design::basis::Basis;
-use crate::estimators::random_effects::evidence::compressed::{
-    Axes, Compressed, FOLDS, GaussianRows,
-};
+use crate::estimators::random_effects::evidence::compressed::Axes;
 use crate::estimators::random_effects::family::Response;
-use crate::estimators::random_effects::own::filter::Filter;
 use crate::estimators::random_effects::own::parameters::Parameters;
 use crate::estimators::random_effects::own::path::{Path, Stretch};
 use crate::estimators::random_effects::own::sites::{Standing, Stride};
-use crate::estimators::random_effects::rows::{Site, TaskRows, scale_rows, with_targets};
 use crate::estimators::random_effects::shared::grouping::Grouping;
 use crate::estimators::random_effects::shared::levels::Levels;
-use crate::linalg::kernels::{self, flat};
 use crate::linalg::parallel;
 use crate::shards::Peers;
 
@@ -136,7 +131,7 @@ impl<'a> Training<'a> {
         Ok(())
     }
 
-    /// Every task's [keys](TaskRows::keys).
+    /// Every task's [keys](crate::estimators::random_effects::rows::TaskRows::keys).
     pub fn keys(&self) -> Vec<Vec<LevelKey>> {
         let keys = |member: &Member| {
             let (task, count) = (self.tasks.task(member.number), self.design.groupings);
@@ -171,12 +166,9 @@ impl<'a> Training<'a> {
     }
 
     fn find_shared_columns(&mut self) {
-        /// Short tasks take their columns together, since each call has a cost of its own.
-        const TOGETHER: usize = 512;
         let width = self.design.shared();
         let batch = |tasks: Range<usize>| {
-            let mut all = TaskRows::none(self.design.scaling.linear());
-            tasks.clone().filter(|_| width > 0).for_each(|k| all.append(&self.rows(k)));
+            let all = self.rows(&Vec::from_iter(tasks.clone().filter(|_| width > 0)));
             let (columns, mut end) = (self.design.shared_columns(&all), 0);
             let own = |k: usize| {
                 let size = if width > 0 { self.size(&self.members[k]) } else { 0 };
@@ -185,7 +177,7 @@ impl<'a> Training<'a> {
             };
             tasks.map(own).collect::<Vec<_>>()
         };
-        let batches = self.batches(TOGETHER);
+        let batches = self.batches(self.rows_together());
         let pieces = parallel::pieces_for(self.row_count() * width * width);
         let all = parallel::map(batches.len(), pieces, |b| batch(batches[b].clone()));
         self.states
@@ -194,9 +186,15 @@ impl<'a> Training<'a> {
             .for_each(|(state, own)| state.shared = own);
     }
 
+    /// Short tasks are worked on together, since each call has a cost of its own. So many rows stay in cache.
+    pub fn rows_together(&self) -> usize {
+        const ENTRIES: usize = 1 << 14;
+        (ENTRIES / (self.design.own() + self.design.shared() + 1)).clamp(1, 512)
+    }
+
     /// Runs of tasks that have about this many rows.
     pub fn batches(&self, rows: usize) -> Vec<Range<usize>> {
-        let (mut batches, mut held) = (Vec::from([Range::default()]), 0);
+        let (mut batches, mut held) = (Vec::<Range<usize>>::new(), rows);
         for (k, member) in self.members.iter().enumerate() {
             if held >= rows {
                 (held, _) = (0, batches.push(k..k));
@@ -234,93 +232,6 @@ impl<'a> Training<'a> {
     pub fn has_own_scales(&self) -> bool {
         let is_refitted = !self.family.is_exact() || self.path.is_some() || self.is_uneven;
         self.is_careful && self.is_guarded && self.family.discrete().is_none() && is_refitted
-    }
-
-    pub fn rows(&self, k: usize) -> TaskRows {
-        let task = self.tasks.task(self.members[k].number);
-        let mut rows = self.design.rows(task.batch(), |i| task.targets()[i]);
-        if let Some(taken) = &self.members[k].rows {
-            rows = rows.select(taken);
-        }
-        let groupings = self.levels.as_ref().map_or(&[][..], |levels| &levels.groupings);
-        for i in
-            0..if rows.gaps.is_empty() && !rows.keys.contains(&NO_LEVEL) { 0 } else { rows.len() }
-        {
-            let blank =
-                groupings.iter().filter(|grouping| rows.key(i, grouping.source) == NO_LEVEL);
-            let of_levels: f64 = blank.map(|grouping| grouping.variance(1.0, rows.row(i))).sum();
-            let of_gaps: f64 =
-                rows.gaps(i).iter().filter_map(|feature| self.gaps.get(feature)).sum();
-            rows.marks[i].apart.variance = of_levels + of_gaps;
-        }
-        rows
-    }
-
-    pub fn standings(&self, k: usize, rows: &TaskRows) -> Vec<Standing> {
-        match &self.states[k].standings[..] {
-            [] => rows.marks.iter().map(|mark| Standing::first(&*self.family, mark)).collect(),
-            standings => standings.to_vec(),
-        }
-    }
-
-    /// Their weights leave out the task's own scale.
-    pub fn sites(&self, k: usize, rows: &TaskRows) -> Vec<Site> {
-        let noise = self.parameters.noise * self.states[k].scale;
-        let each = self.standings(k, rows).into_iter().zip(&rows.marks);
-        each.map(|(standing, mark)| standing.outer(mark, noise, 1.0)).collect()
-    }
-
-    /// Task k's rows of z, with what the shared blocks and the levels leave of their sites' targets.
-    pub fn own_rows(&self, k: usize, rows: TaskRows) -> (Array2<f64>, Vec<Site>) {
-        let (mut sites, shared) = (self.sites(k, &rows), &self.states[k].shared);
-        if !shared.is_empty() || self.levels.is_some() {
-            let mut taken = Array2::zeros((rows.len(), 1));
-            if !shared.is_empty() {
-                kernels::dots(
-                    kernels::flat_mut(&mut taken),
-                    flat(shared),
-                    flat(&self.coefficients),
-                );
-            }
-            self.levels
-                .iter()
-                .for_each(|of| of.incidence(k, &rows).add_to(&mut taken, 1.0, &of.effects));
-            sites.iter_mut().zip(&taken).for_each(|(site, taken)| site.target -= taken);
-        }
-        (with_targets(self.design.joined(rows.features, shared, 0), &sites), sites)
-    }
-
-    /// Those as Gaussian rows of weight 1, for a task of this scale and stretch.
-    pub fn gaussian(&self, k: usize, scale: f64, stretch: Stretch) -> GaussianRows {
-        let rows = self.rows(k);
-        let clock =
-            self.path.as_ref().map(|path| path.clock(rows.marks.iter().map(|mark| mark.time)));
-        let (mut rows, sites) = self.own_rows(k, rows);
-        let mut weights: Vec<f64> = sites.iter().map(|site| site.weight).collect();
-        if let Some((path, clock)) = self.path.as_ref().zip(clock) {
-            let gains = Filter::new(path.stretched(stretch), rows.ncols())
-                .absorb(&clock, &weights, &mut rows);
-            weights = gains.precisions().collect();
-        }
-        if scale == 1.0 && weights.iter().all(|&weight| weight == 1.0) {
-            return GaussianRows { rows, log_weight: 0.0 };
-        }
-        scale_rows(&mut rows, weights.iter().map(|weight| (weight / scale).sqrt()));
-        let log_weight = crate::estimators::random_effects::own::solve::log_sum(
-            weights.iter().map(|weight| weight / scale),
-        );
-        GaussianRows { rows, log_weight }
-    }
-
-    /// The Gaussian rows as they now are; see [`Compressed::new`].
-    pub fn compress(&self, rotate: bool) -> Result<Compressed<'a>> {
-        let sizes: Vec<usize> = self.members.iter().map(|member| self.size(member)).collect();
-        let folds = self.members.iter().map(|member| member.rank % FOLDS).collect();
-        let rows_of = |k: usize| self.gaussian(k, self.states[k].scale, self.states[k].stretch);
-        let mut compressed =
-            Compressed::new(&self.design.scaling, (&sizes, folds), &rows_of, rotate, self.peers)?;
-        (compressed.axes, compressed.ridge) = (self.axes.clone(), self.ridge());
-        Ok(compressed)
     }
 
     /// The precision of each mean's prior. Where a feature separates yes from no, the likeliest slope

@@ -138,13 +138,15 @@ pub const SCALE_WORTH: f64 = 0.1;
 pub const MOST_CURVES: usize = 16;
 /// A column without a shared curve is tried with tasks' own if they score this many standard errors.
 pub const OWN_BEND_ERRORS: f64 = 2.3;
+/// If no shape's variance scores this many, shapes can only follow the directions that tasks already have.
+pub const SHAPE_ERRORS: f64 = 1.5;
 /// How many of a curve's shapes are first tried as a task's own.
 pub const OWN_SHAPES: usize = 3;
 /// The surface's landmarks, and the most features among which so few are of any use.
 pub const LANDMARKS: usize = 150;
 pub const MOST_INPUTS: usize = 64;
 /// A longer table is screened for it on about this many rows.
-pub const ROWS_TO_SCREEN_ON: usize = 5000;
+pub const ROWS_TO_SCREEN_ON: usize = 3000;
 /// The nested reading makes each of a task's levels its own effect, so it is not tried with more.
 pub const MOST_NESTED: usize = 128;
 

@@ -115,7 +115,7 @@ impl<'a> Carry<'a> {
                 old.design.shapes.iter().filter(|shape| columns.contains(&shape.0)).count()
             };
             let most = old.design.blocks().map(|block| of_curve(block.1)).max().unwrap_or(0);
-            training.design.set_shapes(terms::shapes(plan, &training, most));
+            training.design.set_shapes(super::bends::shapes(plan, &training, most));
             training.parameters = self.parameters(&training.design.scaling);
         }
         self.resume_groupings(&mut training)?;

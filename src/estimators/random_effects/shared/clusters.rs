@@ -49,6 +49,14 @@ impl Clusters {
         self.of_slot[slot as usize]
     }
 
+    /// The slots of a slot's cluster, and the place of its own row in their matrix.
+    #[inline]
+    pub fn row(&self, slot: u32) -> (Range<usize>, Range<usize>) {
+        let (slots, first) = &self.spans[self.of(slot) as usize];
+        let start = first + (slot as usize - slots.start) * slots.len();
+        (slots.clone(), start..start + slots.len())
+    }
+
     /// The place of two slots' entry, if they are in one cluster.
     #[inline]
     pub fn entry(&self, a: u32, b: u32) -> Option<usize> {

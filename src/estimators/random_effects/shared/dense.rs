@@ -8,8 +8,8 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use crate::error::{Error, Result};
+use crate::linalg;
 use crate::linalg::kernels::{self, flat, flat_mut};
-use crate::linalg::{self, product};
 
 /// Columns whose coefficients are N(0, variance).
 #[derive(Clone, Debug)]
@@ -171,8 +171,11 @@ impl Dense {
     ) -> (Array1<f64>, Array2<f64>) {
         let (columns, root) = (block.columns.clone(), self.counted(is_restricted));
         let mean = &present.slice(s![columns.clone()]) + &self.step.slice(s![columns.clone()]);
-        let root = root.slice(s![.., columns]);
-        (mean / block.variance.sqrt(), product(root.t(), root) / block.variance)
+        // The root's rows end at their own columns, so the earlier ones have nothing of this block.
+        let first = self.columns.iter().position(|j| columns.contains(j)).unwrap_or(0);
+        let root =
+            root.slice(s![first.min(root.nrows()).., columns]).as_standard_layout().into_owned();
+        (mean / block.variance.sqrt(), linalg::gram(root.view()) / block.variance)
     }
 
     /// The log-likelihood that a block gains over having none, and its degrees of freedom.

@@ -7,12 +7,12 @@
 use ndarray::{Array1, Array2, s};
 
 use super::levels::Levels;
-use super::solve::Solved;
+use super::solve::{Solved, padded};
 use crate::error::Result;
 use crate::estimators::random_effects::rows::scale_rows;
 use crate::estimators::transform::whitener;
 use crate::linalg::kernels::{self, flat, flat_mut};
-use crate::linalg::{self, product};
+use crate::linalg::{self, Left, add_small_product, product};
 use crate::shards::Peers;
 
 /// Past this many units, an even share of them tells as much. Wide ones are dear, and fewer are taken.
@@ -42,9 +42,21 @@ impl Stratum {
         total.diag_mut().mapv_inplace(|entry| entry.max(0.0));
         let axes = whitener(total.view())?;
         let mut squares = Array2::zeros((axes.ncols(), axes.ncols()));
+        let m = axes.ncols();
+        let (mut half, mut share) = (vec![0.0; k * m], vec![0.0; m * m]);
+        let plain = axes.as_standard_layout();
         for [information, _] in &units {
-            let share = product(axes.t(), product(information.view(), axes.view()).view());
-            linalg::add_product(squares.view_mut(), 1.0, share.view(), share.view());
+            half.fill(0.0);
+            share.fill(0.0);
+            add_small_product(
+                &mut half,
+                1.0,
+                Left::Rows(flat(information)),
+                flat(&plain),
+                [k, k, m],
+            );
+            add_small_product(&mut share, 1.0, Left::Columns(flat(&plain)), &half, [m, k, m]);
+            add_small_product(flat_mut(&mut squares), 1.0, Left::Rows(&share), &share, [m, m, m]);
         }
         peers.sum(&mut [flat_mut(&mut squares)])?;
         if squares.is_empty() {
@@ -56,9 +68,9 @@ impl Stratum {
         let axes = product(axes.view(), even.vectors.view()) * counts.sqrt();
         let mut stacked = Array2::zeros((units.len() * counts.len(), rank));
         for ([_, products], out) in
-            units.iter().zip(stacked.axis_chunks_iter_mut(ndarray::Axis(0), counts.len()))
+            units.iter().zip(flat_mut(&mut stacked).chunks_exact_mut((m * rank).max(1)))
         {
-            linalg::product_into(out, axes.t(), products.view());
+            add_small_product(out, 1.0, Left::Columns(flat(&axes)), flat(products), [m, k, rank]);
         }
         let mut parts = linalg::gram(stacked.view());
         peers.sum(&mut [flat_mut(&mut parts)])?;
@@ -79,26 +91,28 @@ impl Stratum {
 
     /// `ranks` are the tasks' among all workers' `count`.
     pub fn of_tasks(
-        solved: &Solved,
+        solved: &Solved<'_>,
         levels: Option<&Levels>,
         (ranks, count): (&[usize], usize),
         peers: Peers<'_>,
     ) -> Result<Option<Self>> {
-        let (root, k) =
-            (&solved.dense.root, solved.locals.first().map_or(0, |local| local.z.ncols()));
+        let (root, k) = (padded(solved.dense.root.view()), solved.watched);
         let most =
             (MOST_ENTRIES / (k * (k + root.nrows())).max(1)).clamp(MOST_UNITS[0], MOST_UNITS[1]);
         let stride = count.div_ceil(most);
-        let unit = |task: usize| {
-            let [information, of_levels, dense] = solved.along(task, root.view(), levels);
-            [information - of_levels, dense]
-        };
-        let units =
-            (0..ranks.len()).filter(|&task| k > 0 && ranks[task] % stride == 0).map(unit).collect();
+        let (wanted, levels) =
+            (|task: usize| ranks[task].is_multiple_of(stride), levels.map(Levels::errors));
+        let units = solved.map(k * k / stride, |local| {
+            match k > 0 && local.tasks.iter().any(|&task| wanted(task)) {
+                true => local.along(&root, levels, wanted),
+                false => Vec::new(),
+            }
+        });
+        let units = units.into_iter().flatten().collect();
         Self::new(units, (k, root.nrows()), stride, peers)
     }
 
-    pub fn of_grouping(solved: &Solved, levels: &Levels, g: usize) -> Result<Option<Self>> {
+    pub fn of_grouping(solved: &Solved<'_>, levels: &Levels, g: usize) -> Result<Option<Self>> {
         let (root, k) = (&solved.dense.root, levels.groupings[g].width());
         let stride = levels.firsts(g).count().div_ceil(10 * MOST_UNITS[1]).max(1);
         let unit = |first: usize| {

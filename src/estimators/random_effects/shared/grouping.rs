@@ -17,6 +17,12 @@ pub struct Grouping {
     pub root: Array2<f64>,
 }
 
+/// The logarithms of the factors that a grouping's levels ask for, on its variances along some axes.
+pub struct Step {
+    axes: Array2<f64>,
+    pub logs: Array1<f64>,
+}
+
 impl Grouping {
     pub fn new(source: usize, is_nested: bool, slopes: Vec<usize>, sd: f64) -> Self {
         let mut root = Array2::eye(1 + slopes.len()) * (sd / 2.0);
@@ -47,14 +53,7 @@ impl Grouping {
     /// One step on the covariance, from each level's posterior mean and what its rows took from its
     /// variance. It is the rule of "A generalized Fellner-Schall method for smoothing parameter
     /// optimization", for a matrix, and hastened to Fisher scoring where levels are weakly determined.
-    ///
-    /// It returns the map from old slots to new, and the logarithm of the step in each direction.
-    pub fn step(
-        &mut self,
-        (means, told): (&Array2<f64>, &[f64]),
-        least_sd: f64,
-        pace: f64,
-    ) -> Result<(Array2<f64>, Array1<f64>)> {
+    pub fn step(&self, means: &Array2<f64>, told: &[f64]) -> Result<Step> {
         /// Levels that the same tasks determine overshoot at the full step of scoring.
         const HASTE: f64 = 0.6;
         const LARGEST_STEP: f64 = 3.0;
@@ -66,7 +65,7 @@ impl Grouping {
         let blur = Array2::<f64>::eye(k) * (UNSEEN * means.nrows().max(1) as f64);
         let Some(whitener) = linalg::inverse_cholesky((each.sum_axis(Axis(0)) + &blur).view())
         else {
-            return Ok((Array2::eye(k), Array1::zeros(k)));
+            return Ok(Step { axes: Array2::eye(k), logs: Array1::zeros(k) });
         };
         let squares = linalg::gram(means.view()) + blur;
         let ratios = linalg::eigen(
@@ -83,17 +82,21 @@ impl Grouping {
             // Scoring is linear in the variance, and so may end below 0.
             let factor =
                 if *ratio > 1.0 { 1.0 + haste * (ratio - 1.0) } else { ratio.max(0.0).powf(haste) };
-            pace * factor.ln().clamp(-LARGEST_STEP, LARGEST_STEP)
+            factor.ln().clamp(-LARGEST_STEP, LARGEST_STEP)
         };
-        let steps: Array1<f64> = axes.columns().into_iter().zip(&ratios.values).map(step).collect();
-        let inverse = inverse_of(&axes)?;
-        let turn = product((&axes * &(&steps / 2.0).exp()).view(), inverse.view());
+        let logs = axes.columns().into_iter().zip(&ratios.values).map(step).collect();
+        Ok(Step { axes, logs })
+    }
+
+    /// Returns the map from old slots to new.
+    pub fn take(&mut self, Step { axes, logs }: Step, least_sd: f64) -> Result<Array2<f64>> {
+        let turn = product((&axes * &(logs / 2.0).exp()).view(), inverse_of(&axes)?.view());
         let svd = linalg::svd(product(self.root.view(), turn.view()).view())?;
         let sds = svd.values.mapv(|sd| sd.max(least_sd).max(1e-7 * svd.values[0]));
         let root = product((&svd.u * &sds).view(), svd.v.t());
         let back = product(product((&svd.v / &sds).view(), svd.u.t()).view(), self.root.view());
         self.root = root;
-        Ok((back, steps))
+        Ok(back)
     }
 }
 

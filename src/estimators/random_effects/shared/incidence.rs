@@ -1,24 +1,23 @@
-//! The sparse columns that one task's rows have for the slots of their levels.
+//! The sparse columns that some tasks' rows have for the slots of their levels.
+
+use std::ops::Range;
 
 use ndarray::{Array2, Axis};
 
 use super::clusters::Clusters;
 use crate::estimators::random_effects::own::solve::Own;
+use crate::estimators::random_effects::rows::scale_rows;
 use crate::linalg::kernels::{flat, flat_mut, vectorized};
-use crate::linalg::{self, product};
+use crate::linalg::{self, Left, add_short as add, add_small_product};
 
 #[derive(Default)]
 pub struct Incidence {
-    /// The slots that the task touches, in order.
+    /// The slots that each task touches, in order, and where each task's end.
     pub slots: Vec<u32>,
+    pub ends: Vec<usize>,
     /// So many for each row: a place among those slots, and the row's loading on it.
     pub entries: Vec<(u32, f64)>,
     pub per_row: usize,
-}
-
-#[inline(always)]
-fn add(out: &mut [f64], factor: f64, x: &[f64]) {
-    out.iter_mut().zip(x).for_each(|(out, x)| *out += factor * x);
 }
 
 #[inline(always)]
@@ -78,7 +77,7 @@ impl Incidence {
 
     /// Z, with a column for each of the task's slots.
     fn dense(&self, own: &Own) -> Array2<f64> {
-        let mut z = Array2::zeros((own.precisions().count(), self.slots.len()));
+        let mut z = Array2::zeros((own.precisions().len(), self.slots.len()));
         for (i, row) in self.rows().enumerate() {
             row.iter().for_each(|&(place, loading)| z[(i, place as usize)] += loading);
         }
@@ -87,24 +86,30 @@ impl Incidence {
 
     /// T = Z' D B', such that Z' C^-1 Z = Z' D Z - T T' for a task without a path.
     fn explained(&self, own: &Own) -> Array2<f64> {
-        let (posterior, precisions) = (own.posterior(), Vec::from_iter(own.precisions()));
-        self.gathered(&Array2::from_shape_fn(posterior.t().dim(), |(i, c)| {
-            posterior[(c, i)] * precisions[i]
-        }))
+        let mut weighted = own.posterior();
+        scale_rows(&mut weighted, own.precisions().iter().copied());
+        self.gathered(&weighted)
     }
 
-    /// Visits each pair of the task's slots that are in one cluster, with the place of their entry.
+    /// Each task's places among the slots.
+    pub fn places(&self) -> impl Iterator<Item = Range<usize>> {
+        self.ends.iter().scan(0, |start, &end| Some(std::mem::replace(start, end)..end))
+    }
+
+    /// Visits each pair of a task's slots that are in one cluster, with the place of their entry.
     #[inline(always)]
     fn pairs(&self, clusters: &Clusters, mut visit: impl FnMut(usize, usize, usize)) {
-        let mut first = 0;
-        for run in self.slots.chunk_by(|&a, &b| clusters.of(a) == clusters.of(b)) {
-            for (a, &slot) in run.iter().enumerate() {
-                let start = clusters.entry(slot, run[0]).expect("one cluster");
-                for (b, &other) in run.iter().enumerate() {
-                    visit(first + a, first + b, start + (other - run[0]) as usize);
+        for places in self.places() {
+            let mut first = places.start;
+            for run in self.slots[places].chunk_by(|&a, &b| clusters.of(a) == clusters.of(b)) {
+                for (a, &slot) in run.iter().enumerate() {
+                    let start = clusters.entry(slot, run[0]).expect("one cluster");
+                    for (b, &other) in run.iter().enumerate() {
+                        visit(first + a, first + b, start + (other - run[0]) as usize);
+                    }
                 }
+                first += run.len();
             }
-            first += run.len();
         }
     }
 
@@ -148,56 +153,53 @@ impl Incidence {
         out
     }
 
-    /// N' V N, for N = Z' C^-1 x.
+    /// N = Z' C^-1 x and V N, with a row for each task's slots. Their product is the slots' errors along x.
     pub fn errors_along(
         &self,
         own: &Own,
         errors: (&Clusters, &[f64]),
         x: &Array2<f64>,
-    ) -> Array2<f64> {
-        let along = self.gathered(&own.solve(x));
-        product(along.t(), self.times(errors, &along).view())
+    ) -> [Array2<f64>; 2] {
+        let along = self.gathered(&own.solve(x.clone()));
+        let spread = self.times(errors, &along);
+        [along, spread]
     }
 
     /// What the slots' errors add to the posterior variance of each row's predictor.
     pub fn variances(&self, own: &Own, errors: (&Clusters, &[f64])) -> Vec<f64> {
+        if self.slots.is_empty() {
+            return vec![0.0; own.precisions().len()];
+        }
         if own.has_path() {
-            let z = self.dense(own);
-            let left = (&z - own.fitted(&z)).t().as_standard_layout().into_owned();
+            let left = own.left(self.dense(own)).t().as_standard_layout().into_owned();
             return (self.times(errors, &left) * left).sum_axis(Axis(0)).to_vec();
         }
         let (explained, posterior) = (self.explained(own), own.posterior());
-        let (spread, k) = (self.times(errors, &explained), posterior.nrows());
-        let both = product(product(explained.t(), spread.view()).view(), posterior.view());
+        let (spread, k) = (self.times(errors, &explained), posterior.ncols());
+        let (explained, spread, posterior) = (flat(&explained), flat(&spread), flat(&posterior));
+        let (mut inner, mut both) = (vec![0.0; k * k], vec![0.0; posterior.len()]);
+        for (places, rows) in self.places().zip(own.rows()) {
+            let (left, first) =
+                (Left::Columns(&explained[places.start * k..places.end * k]), rows.start * k);
+            inner.fill(0.0);
+            add_small_product(
+                &mut inner,
+                1.0,
+                left,
+                &spread[places.start * k..],
+                [k, places.len(), k],
+            );
+            let left = Left::Rows(&posterior[first..rows.end * k]);
+            add_small_product(&mut both[first..], 1.0, left, &inner, [rows.len(), k, k]);
+        }
         let variance = |(i, row): (usize, &[(u32, f64)])| {
-            let mut sum = 0.0;
+            let own = &posterior[i * k..][..k];
+            let mut sum = dot(own, &both[i * k..]);
             self.row_pairs(row, errors.0, |entry, product| sum += errors.1[entry] * product);
-            for c in 0..k {
-                let linked: f64 =
-                    row.iter().map(|&(a, loading)| loading * spread[(a as usize, c)]).sum();
-                sum += posterior[(c, i)] * (both[(c, i)] - 2.0 * linked);
-            }
-            sum.max(0.0)
+            let linked =
+                row.iter().map(|&(a, loading)| loading * dot(own, &spread[a as usize * k..]));
+            (sum - 2.0 * linked.sum::<f64>()).max(0.0)
         };
         self.rows().enumerate().map(variance).collect()
-    }
-}
-
-/// One task, ready for the shared solve.
-pub struct Local {
-    pub own: Own,
-    /// See [`Own::without_path`].
-    pub pathless: Option<Own>,
-    /// The dense columns that are solved for, and last the residuals of the present coefficients.
-    pub x: Array2<f64>,
-    /// The features whose coefficients may vary, as far as they are needed.
-    pub z: Array2<f64>,
-    pub incidence: Incidence,
-}
-
-impl Local {
-    /// The task as the levels' errors are worked out for it.
-    pub fn sparse(&self) -> &Own {
-        self.pathless.as_ref().unwrap_or(&self.own)
     }
 }

@@ -7,12 +7,14 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::clusters::{self, Arrangement, Clusters, NO_SLOT};
 use super::grouping::Grouping;
-use super::incidence::{Incidence, Local};
+use super::incidence::Incidence;
+use super::local::Local;
+use super::strides::Strides;
 use crate::data::{LevelKey, NO_LEVEL};
 use crate::error::{Error, Result, ensure};
 use crate::estimators::random_effects::rows::TaskRows;
 use crate::linalg::kernels::{self, flat, flat_mut};
-use crate::linalg::{self, parallel, product};
+use crate::linalg::{self, Left, add_small_product, parallel, product};
 use crate::shards::Peers;
 
 /// The levels' numbers index arrays.
@@ -38,8 +40,7 @@ pub struct Levels {
     pub effects: Array2<f64>,
     /// The slots' covariance within each cluster, given the dense coefficients.
     pub covariance: Vec<f64>,
-    /// The share of each grouping's step that is taken, and its last one.
-    paces: Vec<(f64, f64)>,
+    strides: Strides,
 }
 
 /// A task's different keys, in order.
@@ -102,29 +103,47 @@ impl Levels {
         Ok(Self {
             effects: Array2::zeros((clusters.slots(), 1)),
             covariance: Vec::new(),
-            paces: vec![(1.0, 0.0); count],
+            strides: Strides::new(count),
             layout: Arc::new(Layout { levels, slots, clusters, is_exact, tasks }),
             groupings,
         })
     }
 
-    /// That of task `k`, which has these rows.
-    pub fn incidence(&self, k: usize, rows: &TaskRows) -> Incidence {
-        let (slots, places) = &self.layout.tasks[k];
-        if slots.is_empty() {
-            return Incidence::default();
-        }
-        let per_row = self.groupings.iter().map(Grouping::width).sum();
-        let mut entries = Vec::with_capacity(rows.len() * per_row);
-        for (i, places) in places.chunks_exact(self.groupings.len()).enumerate() {
-            for (grouping, &place) in self.groupings.iter().zip(places) {
-                let entry = |(slot, loading)| {
-                    if place == NO_SLOT { (0, 0.0) } else { (place + slot, loading) }
-                };
-                entries.extend((0..).zip(grouping.loadings(1.0, rows.row(i))).map(entry));
+    /// That of these tasks, which have these rows.
+    pub fn incidence(&self, tasks: &[usize], rows: &TaskRows) -> Incidence {
+        let (per_row, count) =
+            (self.groupings.iter().map(Grouping::width).sum(), self.groupings.len());
+        let (mut slots, mut ends) = (Vec::new(), Vec::with_capacity(tasks.len()));
+        let (mut entries, mut row) = (vec![(0, 0.0); rows.len() * per_row], 0);
+        for (own, places) in tasks.iter().map(|&k| &self.layout.tasks[k]) {
+            let (first, size, mut column) = (slots.len() as u32, places.len() / count, 0);
+            for (g, grouping) in self.groupings.iter().enumerate() {
+                let (k, sd) = (grouping.width(), grouping.root[(0, 0)]);
+                for i in (0..size).filter(|i| places[i * count + g] != NO_SLOT) {
+                    let (out, place) = (
+                        &mut entries[(row + i) * per_row + column..][..k],
+                        first + places[i * count + g],
+                    );
+                    match out {
+                        [only] => *only = (place, sd),
+                        _ => out
+                            .iter_mut()
+                            .zip((place..).zip(grouping.loadings(1.0, rows.row(row + i))))
+                            .for_each(|(out, own)| *out = own),
+                    }
+                }
+                column += k;
             }
+            slots.extend(own);
+            ends.push(slots.len());
+            row += size;
         }
-        Incidence { slots: slots.clone(), entries, per_row }
+        // A blank has the loading 0 on the first slot, so there must be one.
+        if slots.is_empty() {
+            Incidence::default()
+        } else {
+            Incidence { slots, ends, entries, per_row }
+        }
     }
 
     pub fn errors(&self) -> (&Clusters, &[f64]) {
@@ -183,19 +202,17 @@ impl Levels {
 
     /// The covariance times a row for each slot.
     fn times(&self, x: &Array2<f64>) -> Array2<f64> {
-        let mut out = x.clone();
+        let (mut out, width) = (Array2::zeros(x.dim()), x.ncols());
         for (slots, entries) in self.layout.clusters.iter() {
-            match &self.covariance[entries] {
-                [only] => {
-                    let row = &mut flat_mut(&mut out)[slots.start * x.ncols()..][..x.ncols()];
-                    row.iter_mut().for_each(|entry| *entry *= only);
-                }
-                own => linalg::product_into(
-                    out.slice_mut(s![slots.clone(), ..]),
-                    ArrayView2::from_shape((slots.len(), slots.len()), own).expect("a square"),
-                    x.slice(s![slots, ..]),
-                ),
-            }
+            let (own, first, size) =
+                (Left::Rows(&self.covariance[entries]), slots.start * width, slots.len());
+            add_small_product(
+                &mut flat_mut(&mut out)[first..],
+                1.0,
+                own,
+                &flat(x)[first..],
+                [size, size, width],
+            );
         }
         out
     }
@@ -212,11 +229,10 @@ impl Levels {
             for local in &locals[part] {
                 let mut x = if with_own { local.x.clone() } else { Array2::zeros(local.x.dim()) };
                 local.incidence.add_to(&mut x, sign, effects);
-                let solved = local.own.solve(&x);
+                let before = with_own.then(|| x.clone());
+                let solved = local.own.solve(x);
                 local.incidence.scatter(&mut sum, &solved);
-                if with_own {
-                    energy += &column_dots(&x, &solved);
-                }
+                before.into_iter().for_each(|x| energy += &column_dots(&x, &solved));
             }
             (sum, energy)
         };
@@ -273,7 +289,7 @@ impl Levels {
     pub fn refit(&mut self, root: ArrayView2<'_, f64>, noise: f64) -> Result<f64> {
         /// A standard deviation this small beside the noise's stands for 0, and can grow again.
         const LEAST_SD: f64 = 1e-4;
-        let (errors, mut rise) = (product(self.effects.slice(s![.., ..-1]), root.t()), 0f64);
+        let (errors, mut steps) = (product(self.effects.slice(s![.., ..-1]), root.t()), Vec::new());
         let row = |slot: usize| &flat(&errors)[slot * errors.ncols()..][..errors.ncols()];
         for g in 0..self.groupings.len() {
             let (k, firsts) = (self.groupings[g].width(), Vec::from_iter(self.firsts(g)));
@@ -287,15 +303,14 @@ impl Levels {
                 };
                 self.told(first, k).enumerate().map(less)
             });
-            let (told, (pace, before)) = (Vec::from_iter(told), self.paces[g]);
-            let (back, steps) =
-                self.groupings[g].step((&means, &told), LEAST_SD * noise.sqrt(), pace)?;
-            // A step that undoes most of the last has overshot.
-            let has_swung = steps.sum() * before < -0.5 * before * before;
-            self.paces[g] =
-                (if has_swung { pace / 2.0 } else { (pace * 1.3).min(1.0) }, steps.sum());
-            rise = steps.fold(rise, |rise, step| rise.max(step / pace));
-            for first in firsts {
+            steps.push(self.groupings[g].step(&means, &Vec::from_iter(told))?);
+        }
+        let rise = steps.iter().flat_map(|step| &step.logs).fold(0.0, |most, &log| log.max(most));
+        self.strides.adjust(&mut steps);
+        for (g, step) in steps.into_iter().enumerate() {
+            let (back, k) =
+                (self.groupings[g].take(step, LEAST_SD * noise.sqrt())?, self.groupings[g].width());
+            for first in Vec::from_iter(self.firsts(g)) {
                 match k {
                     1 => self.effects.row_mut(first).mapv_inplace(|entry| entry * back[(0, 0)]),
                     _ => {

@@ -11,4 +11,6 @@ pub mod freedom;
 pub mod grouping;
 pub mod incidence;
 pub mod levels;
+pub mod local;
 pub mod solve;
+mod strides;
