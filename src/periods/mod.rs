@@ -6,11 +6,13 @@
 //! | `spectrum` | each series is whitened, and their periodograms are added |
 //! | `lines` | the peaks that the smooth background cannot explain |
 //! | `comb` | a period whose harmonics stand out only together |
+//! | `phases` | a customary period in a few short series |
 //! | this one | harmonics are folded into their fundamentals |
 
 mod comb;
 mod grid;
 mod lines;
+mod phases;
 mod spectrum;
 #[cfg(test)]
 mod tests;
@@ -59,6 +61,30 @@ pub(crate) fn candidates(series: &[Series<'_>]) -> Vec<f64> {
         }
     }
     periods.truncate(MOST);
+    periods
+}
+
+/// The same for series that people have kept, which may be few and short. There a customary period is tested
+/// by itself. It stands in for a line that is near it, or at a small multiple of it.
+pub(crate) fn seasons(series: &[Series<'_>]) -> Vec<f64> {
+    /// With more rows than this, the spectrum misses nothing that the test would find.
+    const FEW_ROWS: usize = 1000;
+    let mut periods = candidates(series);
+    if series.iter().map(|own| own.0.len()).sum::<usize>() > FEW_ROWS {
+        return periods;
+    }
+    let series: Vec<_> = series.iter().map(grid::in_order).collect();
+    let Some(step) = grid::usual_step(&series) else { return periods };
+    if let Some(steps) =
+        phases::best(series.iter().flat_map(|points| grid::stretches(points, step)))
+    {
+        let own = steps * step;
+        let is_replaced =
+            |period: &f64| [1.0, 2.0, 3.0].iter().any(|times| are_alike(*period, times * own));
+        let place = periods.iter().position(is_replaced).unwrap_or(periods.len());
+        periods.retain(|period| !is_replaced(period));
+        periods.insert(place, own);
+    }
     periods
 }
 

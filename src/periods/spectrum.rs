@@ -63,7 +63,7 @@ fn between(power: &[f64], frequency: f64) -> f64 {
 
 /// A stretch without its glitches, its trend, or what each value keeps of the last; tapered, and with a
 /// sum of squares of its length. Series of any scale and persistence then have an equal say.
-fn whitened(mut values: Vec<f64>) -> Option<Vec<f64>> {
+pub(super) fn whitened(mut values: Vec<f64>) -> Option<Vec<f64>> {
     if values.len() < SHORTEST {
         return None;
     }

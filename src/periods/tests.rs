@@ -3,7 +3,7 @@ use std::f64::consts::TAU;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::candidates;
+use super::{candidates, seasons};
 
 fn noise(count: usize, seed: u64) -> Vec<f64> {
     let rng = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
@@ -72,6 +72,22 @@ fn noise_trends_and_walks_have_no_period() {
         }
     }
     assert!(found <= 4, "{found} in 200");
+}
+
+#[test]
+fn a_few_years_of_one_series_show_their_season() {
+    let (mut found, mut false_ones) = (0, 0);
+    for seed in 0..100 {
+        let (times, season) = (steps(36 + seed as usize % 30), noise(12, 1000 + seed));
+        let plain = Vec::from_iter(
+            noise(times.len(), seed).iter().zip(&times).map(|(e, t)| 0.4 * e + 0.1 * t),
+        );
+        let seasonal = Vec::from_iter(plain.iter().enumerate().map(|(t, x)| x + season[t % 12]));
+        let periods = seasons(&[(&times, &seasonal)]);
+        found += usize::from(periods.contains(&12.0) && !periods.contains(&24.0));
+        false_ones += seasons(&[(&times, &plain)]).len();
+    }
+    assert!(found >= 95 && false_ones <= 5, "{found} and {false_ones} of 100");
 }
 
 #[test]

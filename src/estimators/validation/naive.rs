@@ -43,7 +43,7 @@ impl Season {
             let doubt = if times > 1 { CLEAR * error } else { 0.0 };
             (mean > CLEAR * error).then_some((season, mean - doubt))
         };
-        let candidates = crate::periods::candidates(&series).into_iter();
+        let candidates = crate::periods::seasons(&series).into_iter();
         let judged =
             candidates.flat_map(|period| [1, 2, 3].map(|times| (period, times))).filter_map(judge);
         judged.max_by(|a, b| a.1.total_cmp(&b.1)).map(|best| best.0)

@@ -75,6 +75,17 @@ fn a_season_is_found_and_a_new_task_gets_the_common_one() {
 }
 
 #[test]
+fn one_series_of_a_few_years_gets_its_season() {
+    for (seed, length) in [(0, 56), (1, 60), (2, 68), (3, 72)] {
+        let rng = &mut rng(seed);
+        let (mut data, season) = (walks(1, length, 0.3, rng), normal(12, rng) * 5.0);
+        add(&mut data, |i| season[i % 12]);
+        let (fit, error, _) = judge(RandomEffects::new(), &data, [length, 12]);
+        assert!(periods(&fit) == [12.0] && error < 2.5, "{error}: {}", fit.summary());
+    }
+}
+
+#[test]
 fn a_day_and_a_week_are_found_together() {
     let mut data = walks(4, 24 * 35, 0.05, &mut rng(2));
     add(&mut data, |i| {

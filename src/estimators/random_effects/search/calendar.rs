@@ -50,7 +50,7 @@ fn spectrum_periods(plan: &Plan<'_>, members: &[Member], design: &Design) -> Res
     let columns = |points: &[[f64; 3]]| points.iter().map(|point| (point[1], point[2])).unzip();
     let series: Vec<(Vec<f64>, Vec<f64>)> =
         all.chunk_by(|a, b| a[0] == b[0]).map(columns).collect();
-    Ok(crate::periods::candidates(&Vec::from_iter(series.iter().map(|of| (&of.0[..], &of.1[..])))))
+    Ok(crate::periods::seasons(&Vec::from_iter(series.iter().map(|of| (&of.0[..], &of.1[..])))))
 }
 
 /// A few weeks or years hardly show in a spectrum. So where there is a day the week is tried too, and where
