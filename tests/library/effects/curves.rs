@@ -281,3 +281,20 @@ fn past_the_range_a_tasks_own_bend_is_in_doubt_too() {
     let (_, found, rows) = split_fit(&RandomEffects::new(), &table, (&y, &ids), |i| at(i) < 13.0);
     assert!(covered(&found, &pick(&y, &rows)) >= 0.8, "{}", covered(&found, &pick(&y, &rows)));
 }
+
+#[test]
+fn a_decay_far_past_its_least_target_keeps_an_interval_around_its_forecast() {
+    let (ids, at) = (Vec::from_iter((0..80).map(|i| i / 10)), |i: usize| {
+        [(i % 10) as f64, 40.0][usize::from(i % 10 == 9)]
+    });
+    let y = (Array1::from_shape_fn(80, |i| -0.4 * at(i)) + normal(80, &mut rng(14)) * 0.1).exp();
+    let (table, settings) =
+        (|rows: &[usize]| Table::new().number("x", each(rows, at)), RandomEffects::new());
+    let (_, found, _) = split_fit(&settings, &table, (&y, &ids), |i| at(i) < 9.0);
+    assert!(
+        (0..8).all(|i| 0.0 < found.lower[i]
+            && found.lower[i] < found.mean[i]
+            && found.mean[i] < found.upper[i]),
+        "{found:?}"
+    );
+}

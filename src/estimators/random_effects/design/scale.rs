@@ -137,12 +137,11 @@ impl Transform {
         t.min(top).exp() * (1.0 + (t - top).max(0.0))
     }
 
+    /// The logarithm's knee only makes room for a first 0. Its forecasts stay positive, as their mean does.
     pub fn back(&self, t: f64) -> f64 {
         let (at_knee, slope) = self.bend(self.knee);
         self.bounded(match self.scale {
-            Scale::Root | Scale::Log if t < at_knee => {
-                self.knee + (t - at_knee) / slope - self.shift
-            }
+            Scale::Root if t < at_knee => self.knee + (t - at_knee) / slope - self.shift,
             Scale::Root => t * t - self.shift,
             Scale::Log => self.exponential(t) - self.shift,
             _ => t,
@@ -155,6 +154,9 @@ impl Transform {
         let [first, variance] = match self.scale {
             Scale::Root => {
                 let square = mean.max(0.0).powi(2);
+                // A root below 0 stands for a target of 0, so the further down, the less its variance adds.
+                let variance = variance
+                    * (-mean.min(0.0).powi(2) / (2.0 * variance).max(f64::MIN_POSITIVE)).exp();
                 [square + variance - self.shift, variance * (4.0 * square + 2.0 * variance)]
             }
             Scale::Log => {
