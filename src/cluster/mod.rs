@@ -27,6 +27,7 @@ mod relay;
 mod settings;
 mod shield;
 mod start;
+mod terms;
 mod worker;
 
 pub use files::Files;

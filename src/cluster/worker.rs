@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::relay::{Label, Letter, Post};
 use super::settings::{Cluster, failure};
+use super::terms;
 use crate::control::Merge;
 use crate::error::Result;
 use crate::shards::Shards;
@@ -267,13 +268,10 @@ impl Shards for Worker<'_> {
         };
         let parts = self.round(
             Step::Sum,
-            (0..self.count()).map(|k| bytes(&values[start(k)..start(k + 1)])).collect(),
+            (0..self.count()).map(|k| terms::to_bytes(&values[start(k)..start(k + 1)])).collect(),
         )?;
         let mut sum = vec![0.0; start(self.index + 1) - start(self.index)];
-        let mut is_in_step = parts.iter().all(|part| part.len() == 8 * sum.len());
-        parts.iter().for_each(|part| {
-            sum.iter_mut().zip(numbers(part)).for_each(|(sum, term)| *sum += term)
-        });
+        let mut is_in_step = parts.iter().all(|part| terms::add_to(&mut sum, part).is_some());
         // A slice of the wrong length tells all the others too.
         sum.extend((!is_in_step).then_some([0.0; 2]).into_iter().flatten());
         let slices = self.round(Step::Sum, vec![bytes(&sum); self.count()])?;
