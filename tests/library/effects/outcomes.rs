@@ -120,6 +120,18 @@ fn a_long_tail_does_not_shrink_a_slope() {
 }
 
 #[test]
+fn rounds_end_where_a_long_tail_keeps_the_sites_moving() {
+    for seed in 0..8 {
+        let rng = &mut rng(seed);
+        let mut data = made(40, 15, &[0.3, 0.0], rng);
+        data.x.mapv_inplace(|x| (4.0 + 2.5 * x).exp());
+        data.y = outcomes(Family::Binary, &(&data.x.column(0) * 0.03 - 2.0), rng);
+        let summary = fit(Family::Binary, &data).summary();
+        assert!(summary.warnings.is_empty(), "{seed}: {summary}");
+    }
+}
+
+#[test]
 fn one_wild_count_moves_no_forecast() {
     let rng = &mut rng(6);
     let mut data = made(50, 10, &[0.5, 0.0], rng);

@@ -181,7 +181,11 @@ impl Belief {
         let mut lanes: Vec<Lane> = Vec::new();
         for (k, lane) in empty.iter().enumerate() {
             // Plain rows without a path are the same under every kind.
-            if k > 0 && population.path.is_none() && rules.family.is_exact() {
+            if k > 0
+                && population.path.is_none()
+                && rules.family.is_exact()
+                && empty[0].log_weight.is_finite()
+            {
                 let log_weight = lane.log_weight + (lanes[0].log_weight - empty[0].log_weight);
                 lanes.push(Lane {
                     prior: lane.prior.clone(),

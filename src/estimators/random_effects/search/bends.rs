@@ -3,15 +3,16 @@
 use ndarray::Axis;
 
 use super::climb::Climber;
-use super::folds::{Contender, Folds};
+use super::folds::Folds;
 use super::plan::Plan;
 use super::rounds::Stage;
+use super::selection::{Candidate, Choice};
 use super::training::Training;
 use super::tuning::SHAPE_ERRORS;
 use crate::error::Result;
 use crate::estimators::random_effects::evidence::information::Information;
 use crate::estimators::random_effects::evidence::sample::Sample;
-use crate::estimators::random_effects::own::parameters::Parameters;
+use crate::estimators::random_effects::own::parameters::{Parameters, Shape, Spread};
 
 /// The smoothest shapes of each curve whose column varies within tasks, as [`Design::shapes`](crate::estimators::random_effects::design::Design::shapes).
 pub fn shapes(plan: &Plan<'_>, training: &Training<'_>, most: usize) -> Vec<(usize, f64)> {
@@ -28,13 +29,15 @@ pub fn shapes(plan: &Plan<'_>, training: &Training<'_>, most: usize) -> Vec<(usi
     shapes
 }
 
-/// The `chosen` model on the `bent` rows, unless tasks seem to differ in one of their further shapes by more
+/// The chosen model on the `bent` rows, unless tasks seem to differ in one of their further shapes by more
 /// than that model could say. Then the model must be chosen anew.
 pub fn following(
-    (training, chosen): (&Training<'_>, &Contender),
+    plan: &Plan<'_>,
+    (training, choice): (&Training<'_>, &Choice),
     (bent, stage): (&Training<'_>, &Stage<'_>),
     climber: &mut Climber<'_, '_>,
-) -> Result<Option<Contender>> {
+) -> Result<Option<Choice>> {
+    let Some(chosen) = &choice.trial else { return Ok(None) };
     let (linear, known) = (bent.design.scaling.linear(), &training.design.shapes);
     // A new shape takes its entries from a last coefficient of zeros.
     let spare = linear + known.len();
@@ -57,5 +60,24 @@ pub fn following(
     if scores.iter().zip(&places).any(|(&score, &place)| place == spare && score > SHAPE_ERRORS) {
         return Ok(None);
     }
-    Folds::of(&stage.compressed)?.trial(chosen.shape, &fits, climber).map(Some)
+    let folds = Folds::of(&stage.compressed)?;
+    let mut trials = vec![folds.trial(chosen.shape, &fits, climber)?];
+    // One variance for all slopes would be forced on the shapes too.
+    if plan.open.spread && chosen.shape.spread == Spread::Isotropic {
+        trials.push(folds.trial(
+            Shape { spread: Spread::Diagonal, ..chosen.shape },
+            &trials[0].fits,
+            climber,
+        )?);
+    }
+    let mut found = Choice::among(&trials, &folds);
+    let lead = found.trial.as_ref().map_or(0.0, |trial| chosen.loss - trial.loss);
+    let is_other = |old: &&Candidate| {
+        trials.iter().all(|new| (new.shape.rank, new.shape.spread) != (old.rank, old.spread))
+    };
+    found.candidates.extend(choice.candidates.iter().filter(is_other).map(|old| Candidate {
+        relative_log_likelihood: old.relative_log_likelihood - lead,
+        ..*old
+    }));
+    Ok(Some(found))
 }

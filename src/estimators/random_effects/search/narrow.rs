@@ -56,6 +56,9 @@ impl Narrowing {
             roles.resize(basis.ncols(), own);
         }
         let m = roles.len();
+        if m == offset {
+            return Ok(None);
+        }
         let unit = (m as f64 / p as f64).sqrt();
         let narrow = Scaling {
             varies: roles.iter().map(|role| role[0]).collect(),

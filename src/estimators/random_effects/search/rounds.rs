@@ -69,6 +69,22 @@ pub fn pilot(shape: Shape) -> Shape {
     Shape { rank: 0, spread: Spread::Isotropic, ..shape }
 }
 
+/// Whether the last of these objectives have only gone up and down, within the band of rough rounds and to no
+/// new depth. With a long tail, sites and climbs can chase each other so for ever.
+fn only_circles(objectives: &[f64], tolerance: f64) -> bool {
+    objectives.last_chunk::<CIRCLING_ROUNDS>().is_some_and(|last| {
+        let ends = |part: &[f64]| {
+            part.iter()
+                .fold([f64::MAX, f64::MIN], |[low, high], &own| [own.min(low), own.max(high)])
+        };
+        let (before, after) = last.split_at(CIRCLING_ROUNDS / 2);
+        let ([low, high], [new_low, new_high]) = (ends(before), ends(after));
+        high - low <= ROUGH_ROUNDS_FACTOR * tolerance
+            && low - tolerance <= new_low
+            && new_high <= high + tolerance
+    })
+}
+
 impl<'a> Training<'a> {
     /// Takes these parameters. With the first ones, each grouping gets a good part of their variance.
     pub fn take(&mut self, parameters: Parameters) {
@@ -112,6 +128,7 @@ impl<'a> Training<'a> {
     ) -> Result<Outcome> {
         let (mut last, mut change, mut iterations) = (f64::INFINITY, f64::INFINITY, 0);
         let (mut pace, mut is_cancelled, mut was_thorough) = (Pace::FIRST, false, false);
+        let mut objectives = Vec::new();
         self.stride = Stride::WHOLE;
         let most_rounds = match effort {
             Effort::Exact => MOST_ROUNDS[2],
@@ -133,7 +150,9 @@ impl<'a> Training<'a> {
                 && was_thorough
                 && change <= tolerance
                 && rise <= LAST_RISE * looseness.sqrt();
-            let ending = match has_settled {
+            objectives.push(objective);
+            let circles = effort == Effort::Exact && only_circles(&objectives, tolerance);
+            let ending = match has_settled || circles {
                 _ if is_cancelled || climber.control.is_cancelled() => Some(Termination::Cancelled),
                 true => Some(Termination::Converged),
                 false => (round == most_rounds).then_some(Termination::IterationLimit),

@@ -54,6 +54,23 @@ pub struct Choice {
 }
 
 impl Choice {
+    /// The best of these trials.
+    pub fn among(trials: &[Contender], folds: &Folds<'_>) -> Self {
+        let finite = || trials.iter().filter(|trial| trial.loss.is_finite());
+        let Some(chosen) = finite().min_by(|a, b| a.penalized().total_cmp(&b.penalized())) else {
+            return Self::default();
+        };
+        let candidate = |trial: &Contender| Candidate {
+            rank: trial.shape.rank,
+            spread: trial.shape.spread,
+            relative_log_likelihood: chosen.loss - trial.loss,
+        };
+        Self {
+            candidates: finite().map(candidate).collect(),
+            trial: Some(chosen.clone()),
+            held_out: folds.0.iter().map(|fold| fold.held_out.members.clone()).collect(),
+        }
+    }
     /// A fit of the chosen shape, to most of the tasks.
     pub fn fit(&self) -> Option<&Parameters> {
         self.trial.as_ref().map(|trial| &trial.fits[0])
@@ -88,20 +105,7 @@ pub fn choose<'a>(
     if open.spread && !selection.climber.control.is_cancelled() {
         selection.try_other_spreads(best)?;
     }
-    let finite = || selection.trials.iter().filter(|trial| trial.loss.is_finite());
-    let Some(chosen) = finite().min_by(|a, b| a.penalized().total_cmp(&b.penalized())) else {
-        return Ok(Choice::default());
-    };
-    let candidate = |trial: &Contender| Candidate {
-        rank: trial.shape.rank,
-        spread: trial.shape.spread,
-        relative_log_likelihood: chosen.loss - trial.loss,
-    };
-    Ok(Choice {
-        candidates: finite().map(candidate).collect(),
-        trial: Some(chosen.clone()),
-        held_out: folds.0.iter().map(|fold| fold.held_out.members.clone()).collect(),
-    })
+    Ok(Choice::among(&selection.trials, folds))
 }
 
 impl Selection<'_, '_, '_> {

@@ -114,10 +114,7 @@ fn on_best_scale<'a>(
             // The groupings' variances take the most rounds, and differ little between scales.
             let groupings = first.levels.iter().flat_map(|levels| levels.groupings.clone());
             trial.take(first.parameters.clone());
-            trial
-                .levels
-                .iter_mut()
-                .for_each(|levels| levels.groupings = groupings.clone().collect());
+            trial.set_groupings(groupings.collect())?;
             trial.settle(plan.simple(), Effort::Adapting, climber)?;
         }
         if scales.len() > 1 || !bases.is_empty() {
@@ -234,18 +231,14 @@ fn choose_shape<'a>(
         bent.parameters = bent.parameters.extended(shapes.iter().map(|_| (0.0, 0.0)));
         bent.design.set_shapes(shapes);
         let rows = Stage::new(&bent, plan.shape, true)?;
-        let following = choice
-            .trial
-            .as_ref()
-            .map(|trial| bends::following((training, trial), (&bent, &rows), climber));
-        let other = match following.transpose()?.flatten() {
-            Some(trial) => {
-                let (candidates, held_out) = (choice.candidates.clone(), choice.held_out.clone());
-                (
-                    Stage { shape: trial.shape, ..rows },
-                    Choice { trial: Some(trial), candidates, held_out },
-                )
-            }
+        let other = match bends::following(plan, (training, &choice), (&bent, &rows), climber)? {
+            Some(found) => (
+                Stage {
+                    shape: found.trial.as_ref().map_or(rows.shape, |trial| trial.shape),
+                    ..rows
+                },
+                found,
+            ),
             None => select(plan, (&bent, rows), climber)?,
         };
         let loss =

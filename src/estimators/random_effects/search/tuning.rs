@@ -117,6 +117,8 @@ pub const ROUGH_ROUNDS_FACTOR: f64 = 300.0;
 pub const LAST_RISE: f64 = 0.02;
 /// The most rounds that only refine tasks' scales, other rough ones, and exact ones. Most fits take under 15.
 pub const MOST_ROUNDS: [usize; 3] = [3, 30, 200];
+/// Exact rounds also end once so many have gone up and down within the tolerance of rough ones.
+pub const CIRCLING_ROUNDS: usize = 30;
 /// The most steps of a round's climb, where sites will move and where they will not.
 pub const STEPS_IN_A_ROUND: [usize; 2] = [12, 40];
 /// A refit first sweeps its rows this often under the earlier fit.
