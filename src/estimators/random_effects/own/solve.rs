@@ -64,13 +64,8 @@ pub fn log_sum(values: impl Iterator<Item = f64>) -> f64 {
     sum + product.ln()
 }
 
-/// Each task's loadings. One of n rows that has over `most(n)` coordinates gets only n.
-fn arranged(
-    z: ArrayView2<'_, f64>,
-    root: &Root,
-    sizes: &[usize],
-    most: fn(usize) -> usize,
-) -> (Vec<Span>, Vec<f64>) {
+/// Each task's loadings. One that has far more coordinates than rows gets as many as rows.
+fn arranged(z: ArrayView2<'_, f64>, root: &Root, sizes: &[usize]) -> (Vec<Span>, Vec<f64>) {
     /// Longer tasks are left to the back end's QR.
     const SHORT: usize = 32;
     let (all, mut corner, mut end) = (root.loadings(z), 0, 0);
@@ -79,7 +74,7 @@ fn arranged(
         (Vec::with_capacity(all.len().min(stride * SHORT)), Vec::new());
     let span = |&n: &usize| {
         let (rows, first) = (end..end + n, loadings.len());
-        let k = if count > most(n) { n } else { count };
+        let k = if count > n + n / 2 + 2 { n } else { count };
         if k == count {
             flat(&all).chunks_exact(stride).for_each(|line| loadings.extend(&line[rows.clone()]));
         } else if n <= SHORT {
@@ -108,7 +103,7 @@ impl Own {
             (Filter::new(path, 0).gains(&clock, &weights), noise)
         });
         kernels::scale(&mut weights, noise.recip());
-        Self::of(arranged(z, root, &[weights.len()], |n| 2 * n + 8), weights, path)
+        Self::of(arranged(z, root, &[weights.len()]), weights, path)
     }
 
     /// For tasks of these sizes, which have no path.
@@ -117,8 +112,7 @@ impl Own {
         sizes: &[usize],
         precisions: Vec<f64>,
     ) -> Self {
-        // These are solved for many columns, so fewer coordinates pay sooner.
-        Self::of(arranged(z, root, sizes, |n| n + n / 2 + 2), precisions, None)
+        Self::of(arranged(z, root, sizes), precisions, None)
     }
 
     fn of(

@@ -142,7 +142,9 @@ impl Calendar {
         // The common season's coefficients were fitted, and gain about a half each by chance.
         let margin =
             PATH_MARGIN + (trial.design.shared() as f64 - training.design.shared() as f64) / 2.0;
-        let helps = is_named || (gain > margin && self.lead(plan, &trial, training)? > 0.0);
+        // The latest rows of a few tasks can all miss one turn of the trend, which must not overrule a plain season.
+        let helps = is_named
+            || (gain > margin && self.lead(plan, &trial, training)? > (margin - gain) / 2.0);
         if helps {
             *training = trial;
         }

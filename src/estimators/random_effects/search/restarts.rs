@@ -57,7 +57,8 @@ impl Climber<'_, '_> {
                 _ if gain > 0.0 => 0,
                 _ => idle + 1,
             };
-            if gain > 0.0 {
+            // The same optimum again is left alone, so that rounding does not choose between the two.
+            if gain > rough_tolerance(sample) {
                 best = other;
             }
         }

@@ -127,5 +127,7 @@ pub fn scrambled(
     let metric = information.metric(&scaling.varies, &shape.penalty.on_factor(scaling))?;
     let draw: Array2<f64> = gaussian((shape.rank, metric.len()), rng)
         * (information.tasks / metric.len().max(1) as f64).sqrt();
-    Ok(Parameters { factor: metric.expand(draw.view()), ..start })
+    // Rounding decides each coordinate's sign, and must not decide the draw.
+    let signs = metric.contract(gaussian((1, scaling.coefficients()), rng).view()).signum();
+    Ok(Parameters { factor: metric.expand((draw * signs).view()), ..start })
 }
