@@ -41,7 +41,11 @@ impl Pace {
     pub fn next(&mut self, start: &Parameters, top: &Parameters) -> (Parameters, bool) {
         const LEAST_PART: f64 = 0.03;
         const RECOVERY: f64 = 1.3;
-        let way = flattened(top) - flattened(start);
+        /// A climb that took no step still moves by rounding, whose direction must decide nothing.
+        const ROUNDING: f64 = 1e-11;
+        let (mut way, from) = (flattened(top), flattened(start));
+        way -= &from;
+        way *= f64::from(way.dot(&way) > ROUNDING * ROUNDING * from.dot(&from));
         let Some((before, earlier_way)) = self.last.replace((top.clone(), way.clone())) else {
             return (top.clone(), false);
         };
