@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use crate::error::Result;
 use crate::estimators::random_effects::design::scaling::Scaling;
-use crate::linalg;
+use crate::linalg::{self, kernels};
 
 /// How tasks may differ outside the shared subspace.
 ///
@@ -143,16 +143,12 @@ impl Parameters {
 
     /// With further coefficients, which are independent and have these means and variances.
     pub fn extended(&self, others: impl Iterator<Item = (f64, f64)> + Clone) -> Self {
-        let (rank, p) = self.factor.dim();
-        let mean: Array1<f64> =
-            self.mean.iter().copied().chain(others.clone().map(|of| of.0)).collect();
-        let entry = |(i, j)| if j < p { self.factor[(i, j)] } else { 0.0 };
-        Self {
-            factor: Array2::from_shape_fn((rank, mean.len()), entry),
-            spread: self.spread.iter().copied().chain(others.map(|of| of.1)).collect(),
-            noise: self.noise,
-            mean,
-        }
+        let (mut mean, mut spread) = (self.mean.to_vec(), self.spread.to_vec());
+        mean.extend(others.clone().map(|of| of.0));
+        spread.extend(others.map(|of| of.1));
+        let mut factor = Array2::zeros((self.factor.nrows(), mean.len()));
+        factor.slice_mut(s![.., ..self.mean.len()]).assign(&self.factor);
+        Self { mean: mean.into(), factor, spread: spread.into(), noise: self.noise }
     }
 
     /// Each coefficient's variance.
@@ -211,13 +207,17 @@ impl Root {
 
     /// R Z', with a column for each row of Z.
     pub fn loadings(&self, z: ArrayView2<'_, f64>) -> Array2<f64> {
-        let (rank, mut out) = (self.factor.nrows(), Array2::zeros((self.len(), z.nrows())));
-        let (shared, mut own) = out.view_mut().split_at(Axis(0), rank);
-        if rank > 0 {
-            linalg::product_into(shared, self.factor.view(), z.t());
-        }
-        for (mut out, &(j, root)) in own.rows_mut().into_iter().zip(&self.axes) {
-            out.zip_mut_with(&z.column(j), |out, z| *out = root * z);
+        let ((rank, p), n) = (self.factor.dim(), z.nrows());
+        let (mut out, mut along) = (Array2::zeros((self.len(), n)), vec![0.0; rank]);
+        let (lines, factor) = (kernels::flat_mut(&mut out), self.factor.as_standard_layout());
+        for (i, row) in z.rows().into_iter().enumerate() {
+            let row = row.as_standard_layout();
+            let row = &kernels::flat(&row)[..p];
+            if rank > 0 {
+                kernels::dots(&mut along, kernels::flat(&factor), row);
+            }
+            along.iter().enumerate().for_each(|(c, &own)| lines[c * n + i] = own);
+            (rank..).zip(&self.axes).for_each(|(c, &(j, root))| lines[c * n + i] = root * row[j]);
         }
         out
     }
@@ -231,7 +231,8 @@ impl Root {
     /// R' times these coordinates.
     pub fn expand(&self, coordinates: &[f64]) -> Array1<f64> {
         let (shared, own) = coordinates.split_at(self.factor.nrows());
-        let mut out = ndarray::aview1(shared).dot(&self.factor);
+        let mut out = Array1::zeros(self.factor.ncols());
+        self.factor.rows().into_iter().zip(shared).for_each(|(row, &by)| out.scaled_add(by, &row));
         self.axes.iter().zip(own).for_each(|(&(j, root), value)| out[j] += root * value);
         out
     }

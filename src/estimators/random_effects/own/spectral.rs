@@ -9,8 +9,8 @@ use ndarray::{Array1, Array2};
 use super::block::Block;
 use super::parameters::{Parameters, Root};
 use crate::error::Result;
-use crate::linalg::kernels::{self, flat};
-use crate::linalg::{self, Tridiagonal, product};
+use crate::linalg::kernels::{self, flat, flat_mut};
+use crate::linalg::{self, Left, Tridiagonal, add_small_product, product};
 
 #[derive(Clone)]
 pub struct Conditional {
@@ -63,20 +63,30 @@ impl Conditional {
     }
 
     fn of((block, prior): (&Block, &Parameters), root: Root, svd: linalg::Svd) -> Self {
-        let z = block.features();
-        let misfit = &block.targets() - &z.dot(&prior.mean);
-        let residuals = misfit.dot(&svd.v);
+        let ((m, width), size, left) = (block.rows.dim(), svd.values.len(), svd.v.t());
+        let (left, mut misfit) = (left.as_standard_layout(), vec![0.0; m]);
+        kernels::dots(&mut misfit, flat(&block.rows), &[flat(&prior.mean), &[-1.0]].concat());
+        let (mut residuals, mut rotated) = (vec![0.0; size], Array2::zeros((size, width)));
+        add_small_product(&mut residuals, -1.0, Left::Rows(flat(&left)), &misfit, [size, m, 1]);
+        kernels::add_rows(&mut misfit, 1.0, &residuals, flat(&left));
+        add_small_product(
+            flat_mut(&mut rotated),
+            1.0,
+            Left::Rows(flat(&left)),
+            flat(&block.rows),
+            [size, m, width],
+        );
         // What rounding leaves of a zero would be divided by a noise that may be tiny.
         let values = svd.values.iter().map(|&value| if value > svd.cutoff() { value } else { 0.0 });
         Self {
             mean: prior.mean.clone(),
             root,
             values: values.collect(),
+            rotated,
+            outside: kernels::square(&misfit),
+            outside_rows: (block.count - size) as f64,
+            residuals,
             axes: svd.u.t().as_standard_layout().into_owned(),
-            rotated: product(svd.v.t(), block.rows.view()),
-            outside: (misfit - svd.v.dot(&residuals)).pow2().sum(),
-            outside_rows: (block.count - residuals.len()) as f64,
-            residuals: residuals.to_vec(),
         }
     }
 
@@ -118,7 +128,11 @@ impl Conditional {
             }
             total += weight;
         }
-        self.root.expand(flat(&ndarray::aview1(&along).dot(&self.axes))) + &self.mean * total
+        let mut coordinates = vec![0.0; self.root.len()];
+        kernels::add_rows(&mut coordinates, 1.0, &along, flat(&self.axes));
+        let mut mean = self.root.expand(&coordinates);
+        kernels::add_scaled(flat_mut(&mut mean), total, flat(&self.mean));
+        mean
     }
 
     /// A draw of the coefficients from `normals`, one for each row of the root, under a prior whose

@@ -38,10 +38,10 @@ impl Training<'_> {
         }
         let solved = trial.solve(shape, Depth::Round, None)?;
         let of_run = |local: &Local| {
-            let ((rows, predictors), mut all) = (trial.predictors(local, &solved), Vec::new());
+            let (predictors, mut all) = (trial.predictors(local, &solved), Vec::new());
             for (k, span) in trial.spans(&local.tasks) {
                 let (member, rules) = (&self.members[k], trial.rules(k, false));
-                let (marks, predictors) = (&rows.marks[span.clone()], &predictors[span]);
+                let (marks, predictors) = (&local.marks[span.clone()], &predictors[span]);
                 let targets = self.tasks.task(member.number).targets();
                 all.extend(trial.standings(k, marks).enumerate().skip(firsts[k]).map(
                     |(i, standing)| Forecast {

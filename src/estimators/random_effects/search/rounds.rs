@@ -137,7 +137,18 @@ impl<'a> Training<'a> {
         };
         let most_rounds = most_rounds.min(climber.max_iterations).max(1);
         let [rows] = self.peers.totals([self.row_count() as f64])?;
-        let looseness = if effort == Effort::Exact { 1.0 } else { ROUGH_ROUNDS_FACTOR };
+        let looseness = match effort {
+            Effort::Exact
+                if self.is_careful
+                    && self.family.is_exact()
+                    && self.path.is_none()
+                    && self.design.shared() > WIDE_BASES.0 =>
+            {
+                WIDE_BASES.1
+            }
+            Effort::Exact => 1.0,
+            _ => ROUGH_ROUNDS_FACTOR,
+        };
         let tolerance = (ROUND_TOLERANCE[0] + ROUND_TOLERANCE[1] * rows) * looseness;
         for round in 0.. {
             let _ = climber.control.report(Progress::new("rounds", round, most_rounds));

@@ -11,7 +11,7 @@ use crate::estimators::random_effects::own::sites::{Rules, Tally};
 use crate::estimators::random_effects::own::solve::Own;
 use crate::estimators::random_effects::rows::{Marginal, TaskRows};
 use crate::estimators::random_effects::shared::dense::Block;
-use crate::estimators::random_effects::shared::incidence::Incidence;
+
 use crate::estimators::random_effects::shared::levels::Levels;
 use crate::estimators::random_effects::shared::local::Local;
 use crate::estimators::random_effects::shared::solve::{Locals, Priors, Solved};
@@ -77,7 +77,7 @@ impl<'a> Training<'a> {
         let (p, noise) =
             (self.design.own(), |k: usize| self.parameters.noise * self.states[k].scale);
         let mut sizes = Vec::from_iter(self.spans(&tasks).map(|of| of.1.len()));
-        let (mut whole, own, incidence) = match compressed {
+        let (mut whole, own, (incidence, marks, sites)) = match compressed {
             Some(compressed) => {
                 let (whole, noise) = (compressed.stacked(&tasks), self.parameters.noise);
                 let lost = sizes.iter().sum::<usize>() - whole.nrows();
@@ -88,7 +88,7 @@ impl<'a> Training<'a> {
                     vec![noise.recip(); whole.nrows()],
                 );
                 own.log_determinant += lost as f64 * noise.ln();
-                (whole, own, Incidence::default())
+                (whole, own, Default::default())
             }
             None => {
                 let rows = self.rows(&tasks);
@@ -110,7 +110,7 @@ impl<'a> Training<'a> {
                         .for_each(|(k, span)| scale_short(&mut weights[span], noise(k).recip()));
                     Own::of_tasks(z, &sizes, weights)
                 };
-                (whole, own, incidence.unwrap_or_default())
+                (whole, own, (incidence.unwrap_or_default(), marks, sites))
             }
         };
         let (mut residuals, width) = (vec![0.0; whole.nrows()], whole.ncols());
@@ -120,7 +120,7 @@ impl<'a> Training<'a> {
         let z = columns(&whole, watched);
         let x = if first == 0 { whole } else { columns(&whole, &Vec::from_iter(first..width)) };
         let (pathless, whitened) = (own.without_path(incidence.slots.len()), Array2::zeros((0, 0)));
-        Local { tasks, own, pathless, x, whitened, z, incidence }
+        Local { tasks, marks, sites, own, pathless, x, whitened, z, incidence }
     }
 
     /// All tasks, in runs.
@@ -233,11 +233,9 @@ impl<'a> Training<'a> {
         }
     }
 
-    /// Some tasks' rows, and the posterior of their predictors.
-    pub fn predictors(&self, local: &Local, solved: &Solved<'_>) -> (TaskRows, Vec<Marginal>) {
-        let rows = self.rows(&local.tasks);
-        let targets = self.sites(&local.tasks, &rows).into_iter().map(|site| site.target);
-        (rows, local.marginals(targets, &solved.padded, self.levels.as_ref().map(Levels::errors)))
+    /// The posterior of the predictors in some tasks' rows.
+    pub fn predictors(&self, local: &Local, solved: &Solved<'_>) -> Vec<Marginal> {
+        local.marginals(&solved.padded, self.levels.as_ref().map(Levels::errors))
     }
 
     /// Refits the sites and the family, and with `adapts` the wild rows and the tasks' scales. Returns
@@ -251,10 +249,10 @@ impl<'a> Training<'a> {
             return Ok(0.0);
         }
         let refit = |local: &Local| {
-            let ((rows, predictors), mut tally) =
+            let (predictors, mut tally) =
                 (self.predictors(local, solved), Tally::new(&*self.family));
             let of_task = |(k, span): (usize, std::ops::Range<usize>)| {
-                let marks = &rows.marks[span.clone()];
+                let marks = &local.marks[span.clone()];
                 let mut standings = Vec::from_iter(self.standings(k, marks));
                 self.rules(k, adapts).refit(marks, &mut standings, &predictors[span], &mut tally);
                 standings

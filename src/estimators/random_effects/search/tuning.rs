@@ -113,6 +113,9 @@ pub const WEAK_PRIOR_SDS: [f64; 2] = [2.5, 10.0];
 /// Rough ones allow this many times more.
 pub const ROUND_TOLERANCE: [f64; 2] = [1e-5, 1e-7];
 pub const ROUGH_ROUNDS_FACTOR: f64 = 300.0;
+/// With more shared columns than this, as a surface has, a round is dear and no variance is read to many
+/// digits. Exact rounds then allow this many times more.
+pub const WIDE_BASES: (usize, f64) = (64, 40.0);
 /// A variance near 0 gains almost nothing as it grows, so its logarithm must not be rising by this much.
 pub const LAST_RISE: f64 = 0.02;
 /// The most rounds that only refine tasks' scales, other rough ones, and exact ones. Most fits take under 15.

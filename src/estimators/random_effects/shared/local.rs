@@ -5,7 +5,7 @@ use ndarray::{Array2, s};
 use super::clusters::Clusters;
 use super::incidence::Incidence;
 use crate::estimators::random_effects::own::solve::Own;
-use crate::estimators::random_effects::rows::Marginal;
+use crate::estimators::random_effects::rows::{Marginal, Mark, Site};
 use crate::linalg::kernels::{self, flat, flat_mut};
 use crate::linalg::{Left, add_product, add_small_product, product};
 
@@ -15,6 +15,9 @@ pub type LevelErrors<'a> = Option<(&'a Clusters, &'a [f64])>;
 /// Every `root` here is R, with R'R the covariance of the dense coefficients, and a 0 for the residuals.
 pub struct Local {
     pub tasks: Vec<usize>,
+    /// Each row's mark and its site, unless the rows are compressed.
+    pub marks: Vec<Mark>,
+    pub sites: Vec<Site>,
     pub own: Own,
     /// See [`Own::without_path`].
     pub pathless: Option<Own>,
@@ -45,14 +48,10 @@ impl Local {
         Array2::from_shape_fn((self.x.nrows(), 1), |(i, _)| self.x[(i, self.x.ncols() - 1)])
     }
 
-    /// The posterior of the predictor in each row, whose sites have these targets.
-    pub fn marginals(
-        &self,
-        targets: impl Iterator<Item = f64>,
-        root: &Array2<f64>,
-        levels: LevelErrors<'_>,
-    ) -> Vec<Marginal> {
-        let mut found = self.own.marginals(targets, &self.residuals());
+    /// The posterior of the predictor in each row.
+    pub fn marginals(&self, root: &Array2<f64>, levels: LevelErrors<'_>) -> Vec<Marginal> {
+        let mut found =
+            self.own.marginals(self.sites.iter().map(|site| site.target), &self.residuals());
         if !root.is_empty() {
             let errors = self.own.left(product(self.x.view(), root.t()));
             let each = found.iter_mut().zip(flat(&errors).chunks_exact(root.nrows()));
