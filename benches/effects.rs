@@ -125,13 +125,13 @@ fn cost(settings: &RandomEffects, tasks: &Tasks) -> Result<[f64; 2]> {
 }
 
 fn width() -> Result<()> {
-    header(&["columns, for 20 tasks of 10 rows", "seconds", "ms a column", "MB", "kB a column"]);
-    for dimension in [500, 2000, 20_000] {
-        let (x, y, ids) = table(20, 10, dimension);
+    header(&["tasks of 10 rows", "columns", "seconds", "ms a column", "MB", "kB a column"]);
+    for (tasks, dimension) in [(20, 500), (20, 2000), (20, 20_000), (6, 20_000)] {
+        let (x, y, ids) = table(tasks, 10, dimension);
         let [time, memory] = cost(&RandomEffects::new(), &Tasks::from_rows(x, y, ids)?)?;
         let each = |total: f64| 1e3 * total / dimension as f64;
         println!(
-            "| {dimension} | {time:.2} | {:.2} | {memory:.0} | {:.1} |",
+            "| {tasks} | {dimension} | {time:.2} | {:.2} | {memory:.0} | {:.1} |",
             each(time),
             each(memory)
         );

@@ -191,14 +191,14 @@ def works(data: Callable[[str], Path]) -> dict[str, tuple[float, Callable[[], Li
     """Each comparison, with the ratio that it must reach."""
     quick = ["GPBoost", "mixedlm-rs", "glmm", "lme-rs", "mixeff-rs"]
     rows = [
-        ("intercept", "lenk", "gaussian", quick, 2),
-        ("intercept", "school", "gaussian", quick, 2),
+        ("intercept", "lenk", "gaussian", quick, 2.5),
+        ("intercept", "school", "gaussian", quick, 2.5),
         ("slopes", "lenk", "gaussian", ["GPBoost"], 10),
         ("slopes", "school", "gaussian", ["GPBoost"], 10),
         ("default", "school", "gaussian", ["GPBoost"], 3),
         ("slopes", "verbagg", "binary", ["GPBoost"], 1),
         ("slopes", "bank", "binary", ["GPBoost"], 3),
-        ("slopes", "detailing", "count", ["GPBoost"], 1),
+        ("slopes", "detailing", "count", ["GPBoost"], 6),
         ("crossed", "insteval", "gaussian", ["GPBoost"], 3),
         ("slopes", "verbagg", "binary", ["glmmTMB"], 20),
         ("slopes", "bank", "binary", ["glmmTMB"], 20),

@@ -129,9 +129,20 @@ impl<'a> Compressed<'a> {
     /// Each task's number and block. A bundle is freed as its blocks are made, so the rows are
     /// never held twice.
     pub fn into_blocks(self) -> impl Iterator<Item = (usize, Block)> {
-        self.bundles.into_iter().flat_map(|bundle| {
-            (0..bundle.members.len()).map(move |lane| (bundle.members[lane].0, bundle.block(lane)))
-        })
+        /// The threads share so many bundles at a time.
+        const TOGETHER: usize = 64;
+        let (mut bundles, blocks) = (self.bundles.into_iter(), |bundle: &Bundle| {
+            Vec::from_iter(
+                (0..bundle.members.len()).map(|lane| (bundle.members[lane].0, bundle.block(lane))),
+            )
+        });
+        let next = move || {
+            let some = Vec::from_iter(bundles.by_ref().take(TOGETHER));
+            let pieces =
+                parallel::pieces_for(some.iter().map(|own| 4 * LANES * own.rows.len()).sum());
+            (!some.is_empty()).then(|| parallel::map(some.len(), pieces, |b| blocks(&some[b])))
+        };
+        std::iter::from_fn(next).flatten().flatten()
     }
 }
 

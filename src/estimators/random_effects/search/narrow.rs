@@ -42,18 +42,22 @@ impl Narrowing {
         }
         let rows = compressed.stacked(&Vec::from_iter(0..sizes.len()));
         let role = |j: usize| [wide.varies[j], wide.has_mean[j]];
+        let columns_of = |own: [f64; 2]| Vec::from_iter((offset..p).filter(|&j| role(j) == own));
+        let classes = [[1.0, 1.0], [1.0, 0.0], [0.0, 1.0]].map(|own| (own, columns_of(own)));
+        let width = offset + classes.iter().map(|class| n.min(class.1.len())).sum::<usize>();
         let (mut basis, mut roles) =
-            (Array2::zeros((p, offset)), Vec::from_iter((0..offset).map(role)));
-        basis.diag_mut().fill(1.0);
-        for own in [[1.0, 1.0], [1.0, 0.0], [0.0, 1.0]] {
-            let columns = Vec::from_iter((offset..p).filter(|&j| role(j) == own));
+            (Array2::zeros((p, width)), Vec::from_iter((0..offset).map(role)));
+        basis.diag_mut().slice_mut(s![..offset]).fill(1.0);
+        for (own, columns) in classes {
+            let (first, size) = (roles.len(), n.min(columns.len()));
             let features =
                 Array2::from_shape_fn((n, columns.len()), |(i, j)| rows[(i, columns[j])]);
-            let span = linalg::orthonormal_factor(features.t(), n.min(columns.len()));
-            let mut part = Array2::zeros((p, span.ncols()));
-            columns.iter().zip(span.rows()).for_each(|(&j, row)| part.row_mut(j).assign(&row));
-            basis.append(Axis(1), part.view()).expect("equal heights");
-            roles.resize(basis.ncols(), own);
+            let span = linalg::orthonormal_factor(features.t(), size);
+            columns
+                .iter()
+                .zip(span.rows())
+                .for_each(|(&j, row)| basis.slice_mut(s![j, first..first + size]).assign(&row));
+            roles.resize(first + size, own);
         }
         let m = roles.len();
         if m == offset {
