@@ -21,7 +21,7 @@ macro_rules! in_parts {
     };
     ($length:expr, $first:ident, $W:ident, $part:expr, $($size:literal),+) => {
         let mut $first = 0;
-        $(while $first + $size <= $length {
+        $(while $length - $first >= $size {
             const $W: usize = $size;
             // Without this barrier, a loop is vectorised across its rounds, by gathers.
             std::hint::black_box(());
